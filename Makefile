@@ -1,0 +1,51 @@
+# Every target sets up what it needs in .venv. Targets for optional parts are in make/.
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraints constraints.txt
+# Type checkers follow only a strict editable install, which links file by file. A folder's
+# time changes when a file comes or goes, so depending on the folders keeps the links current.
+EDITABLE := --config-settings-package wakeon:editable_mode=strict --editable
+SOURCE_FOLDERS := $(shell find api actors adapters cli hosts messages persistence supervisor \
+	-type d -not -name __pycache__)
+# These need servers, clients or frameworks, and have targets of their own.
+HEAVY_TESTS := tests/agents tests/frameworks tests/services tests/oracles
+
+.PHONY: test demo lint format install install-all lock
+
+test: install
+	$(BIN)/pytest -q -n 2 $(addprefix --ignore=,$(HEAVY_TESTS))
+
+demo: install
+	@$(BIN)/python examples/demo.py
+
+lint: install-all
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: install-all
+	$(BIN)/ruff format
+	$(BIN)/ruff check --fix
+
+install: .venv/installed
+install-all: .venv/installed .venv/installed-all
+
+lock: $(BIN)/uv
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
+		--all-extras --group test --group frameworks --group lint --group bench \
+		pyproject.toml --output-file constraints.txt
+
+$(BIN)/uv:
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet uv==0.14.0
+
+.venv/installed: pyproject.toml constraints.txt $(SOURCE_FOLDERS) | $(BIN)/uv
+	$(INSTALL) --reinstall-package wakeon --group test $(EDITABLE) '.[calendar,kubernetes,mcp,s3]'
+	@touch $@
+
+.venv/installed-all: pyproject.toml constraints.txt | .venv/installed
+	$(INSTALL) --group frameworks --group lint --group bench --all-extras -r pyproject.toml
+	@touch $@
+
+include $(wildcard make/*.mk)

@@ -1,0 +1,1 @@
+"""The actors: store, quota, poller, subscription and delivery."""

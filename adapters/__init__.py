@@ -1,0 +1,1 @@
+"""Everything that wakeon knows about providers. Start at `wakeon.adapters.contract`."""

@@ -1,0 +1,1 @@
+"""Durable waits for AI agents."""

@@ -1,0 +1,1 @@
+"""Ready-made Hosts: the local daemon, coding agents and frameworks."""

@@ -1,0 +1,1 @@
+"""All SQL: schema, migrations, group commit and the owner lock."""

@@ -1,0 +1,1 @@
+"""The supervision tree: spawn, restart, quarantine, respawn, status and shutdown."""
