@@ -1,0 +1,1 @@
+"""GitHub: CI, workflow runs, merges, reviews, replies and deployments."""
