@@ -1,0 +1,317 @@
+"""The one guarded HTTP client. Every adapter's requests go through it.
+
+It bounds each request in time and in decompressed size, spends quota first, sends credentials
+only to their own origin, and turns every failure into a `CouldNotLook` that holds no secret.
+A provider subclasses it and overrides `credentials` and `check`.
+"""
+
+import asyncio
+import hashlib
+import json
+import ssl
+import urllib.request
+import zlib
+from collections import OrderedDict
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from email.utils import parsedate_to_datetime
+from functools import cache
+from typing import Any, TypeVar
+
+import httpx
+from pydantic import BaseModel, TypeAdapter
+
+from wakeon.adapters.contract import AccessDenied, CouldNotLook, Quota
+
+T = TypeVar("T")
+
+MAX_BODY_BYTES = 20_000_000
+MAX_CACHE_BYTES = 64_000_000
+MAX_RETRY_AFTER_SECONDS = 86_400
+_MAX_REDIRECTS = 5
+_LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1")
+
+
+class Payload(BaseModel, frozen=True, defer_build=True):
+    """The base for a provider's JSON: fields that are not declared are ignored."""
+
+
+@dataclass(frozen=True)
+class Reply:
+    status: int
+    headers: httpx.Headers
+    body: bytes
+    url: httpx.URL
+    # The server answered 304, and this is the reply that its ETag stands for.
+    unchanged: bool = False
+
+    def json(self) -> Any:
+        try:
+            return json.loads(self.body)
+        except (ValueError, RecursionError):
+            raise CouldNotLook(f"{self.url.host} did not answer with JSON") from None
+
+    def parse(self, shape: type[T]) -> T:
+        """The body as a `Payload`, a list of them, or any other type that pydantic knows."""
+        try:
+            parsed: T = _validator(shape).validate_json(self.body)  # type: ignore[arg-type]
+        except ValueError:
+            raise CouldNotLook(f"{self.url.host} answered in an unexpected form") from None
+        return parsed
+
+    def ok(self) -> "Reply":
+        if not 200 <= self.status < 300:
+            raise CouldNotLook(f"{self.url.host} answered HTTP {self.status}")
+        return self
+
+    @property
+    def next_page(self) -> httpx.URL | None:
+        link = httpx.Response(self.status, headers={"link": self.headers.get("link", "")}).links
+        return self.url.join(link["next"]["url"]) if "next" in link else None
+
+
+class Client:
+    def __init__(
+        self,
+        base_url: str,
+        now: Callable[[], float],
+        *,
+        quota: Quota | None = None,
+        tls: ssl.SSLContext | None = None,
+        seconds: float = 30,
+        keep_alive: bool = True,
+    ) -> None:
+        self.base_url = httpx.URL(base_url)
+        self.now = now
+        self.quota = quota
+        self._tls = tls
+        self._seconds = seconds
+        self._limits = httpx.Limits(max_keepalive_connections=8 if keep_alive else 0)
+        self._transports: dict[str | None, httpx.AsyncHTTPTransport] = {}
+        self._cache: OrderedDict[bytes, Reply] = OrderedDict()
+        self._cached_bytes = 0
+
+    async def credentials(self, request: httpx.Request) -> Mapping[str, str]:
+        """The secret headers for a request. It is asked only for the base URL's origin."""
+        return {}
+
+    async def check(self, reply: Reply, quota: Quota | None) -> None:
+        """Raise for a reply that tells nothing about the resource. It also sees each 304."""
+        host = reply.url.host
+        if reply.status == 429 or (reply.status == 503 and "retry-after" in reply.headers):
+            reason, seconds = f"{host} asks for fewer requests", self.retry_after(reply)
+            if quota is not None:
+                await quota.pause(reason, seconds)
+            raise CouldNotLook(reason, retry_at=self.now() + (60 if seconds is None else seconds))
+        if reply.status in (401, 403):
+            raise AccessDenied(f"{host} denied access (HTTP {reply.status}); check the credential")
+        if reply.status >= 500:
+            reply.ok()
+
+    async def request(
+        self,
+        method: str,
+        url: str | httpx.URL,
+        *,
+        params: Mapping[str, str | int] | None = None,
+        json: Any = None,
+        headers: Mapping[str, str] | None = None,
+        quota: Quota | None = None,
+        cost: float = 1,
+        conditional: bool = False,
+        redirects: bool = True,
+        max_bytes: int = MAX_BODY_BYTES,
+        keep_tail: int | None = None,
+        connect_to: str | None = None,
+    ) -> Reply:
+        """Send one request. A `url` that starts with a slash is appended to the base URL.
+
+        `conditional` reuses the last reply while its ETag holds. `keep_tail` keeps only the
+        body's last bytes. `connect_to` is an address that was already resolved and allowed, so
+        it follows no redirect. `headers` go to any origin: secrets belong in `credentials`.
+        """
+        quota = quota or self.quota
+        try:
+            if isinstance(url, str) and url.startswith("/"):
+                url = str(self.base_url).rstrip("/") + url
+            target = httpx.URL(url).copy_merge_params(params) if params else httpx.URL(url)
+            for _ in range(_MAX_REDIRECTS + 1):
+                request = await self._prepare(method, target, json, headers or {})
+                charged = quota if self._is_own(target) else None
+                if charged is not None:
+                    await charged.spend(cost)
+                identity = _identity(request) if conditional else None
+                cached = self._cache.get(identity) if identity else None
+                if cached is not None:
+                    request.headers["if-none-match"] = cached.headers["etag"]
+                reply = await self._send(request, max_bytes, keep_tail, connect_to)
+                await self.check(reply, charged)
+                moved = reply.status in (301, 302, 303, 307, 308) and "location" in reply.headers
+                if not (moved and redirects and connect_to is None):
+                    return self._remember(identity, reply, cached) if identity else reply
+                target = self._redirected(reply, method)
+        except httpx.InvalidURL:
+            raise CouldNotLook("an address is not a valid URL") from None
+        raise CouldNotLook(f"{target.host} redirects too often")
+
+    async def get(self, url: str | httpx.URL, **options: Any) -> Reply:
+        return await self.request("GET", url, **options)
+
+    async def pages(
+        self,
+        url: str | httpx.URL,
+        *,
+        params: Mapping[str, str | int] | None = None,
+        following: Callable[[Reply], httpx.URL | None] = lambda reply: reply.next_page,
+        max_pages: int = 100,
+        **options: Any,
+    ) -> list[Reply]:
+        """Every page, or `CouldNotLook`: never a part. By default it follows `Link` headers."""
+        replies = [(await self.get(url, params=params, **options)).ok()]
+        while (page := following(replies[-1])) is not None:
+            if _origin(page) != _origin(replies[0].url):
+                raise CouldNotLook(f"{replies[0].url.host} links its next page to another origin")
+            if len(replies) >= max_pages:
+                raise CouldNotLook(f"the list at {page.host} has more than {max_pages} pages")
+            replies.append((await self.get(page, **options)).ok())
+        return replies
+
+    def retry_after(self, reply: Reply) -> float | None:
+        value = reply.headers.get("retry-after", "").strip()
+        with suppress(ValueError):
+            if value.isdecimal():
+                return min(int(value), MAX_RETRY_AFTER_SECONDS)
+            seconds: float = parsedate_to_datetime(value).timestamp() - self.now()
+            return min(max(seconds, 0), MAX_RETRY_AFTER_SECONDS)
+        return None
+
+    async def close(self) -> None:
+        while self._transports:
+            await self._transports.popitem()[1].aclose()
+
+    def _is_own(self, url: httpx.URL) -> bool:
+        return _origin(url) == _origin(self.base_url)
+
+    async def _prepare(
+        self, method: str, url: httpx.URL, body: Any, headers: Mapping[str, str]
+    ) -> httpx.Request:
+        request = httpx.Request(
+            method, url, json=body, headers={"user-agent": "wakeon", "accept-encoding": "gzip"}
+        )
+        request.headers.update(headers)
+        if self._is_own(url):
+            secret = await self.credentials(request)
+            if not all(value.isascii() and value.isprintable() for value in secret.values()):
+                raise AccessDenied(f"the credential for {url.host} holds an invalid character")
+            request.headers.update(secret)
+        return request
+
+    def _redirected(self, reply: Reply, method: str) -> httpx.URL:
+        target = reply.url.join(reply.headers["location"])
+        leaves = _origin(target) != _origin(reply.url)
+        downgrades = reply.url.scheme == "https" and target.scheme != "https"
+        if downgrades or (leaves and method not in ("GET", "HEAD")):
+            raise CouldNotLook(f"{reply.url.host} redirects to an address that is not safe")
+        return target
+
+    async def _send(
+        self, request: httpx.Request, max_bytes: int, keep_tail: int | None, address: str | None
+    ) -> Reply:
+        url = request.url
+        transport = await self._transport(None if address else _proxy_for(url))
+        if address:
+            request.url = url.copy_with(host=address)
+            request.extensions = {"sni_hostname": url.host}
+        try:
+            # httpx's own time limits are per read, which a dripping answer never reaches.
+            async with asyncio.timeout(self._seconds):
+                # httpx's client logs every URL, and some are secrets, so this uses its transport.
+                response = await transport.handle_async_request(request)
+                try:
+                    body = await _read(response, url.host, max_bytes, keep_tail)
+                finally:
+                    await response.aclose()
+        except TimeoutError:
+            raise CouldNotLook(f"{url.host} did not answer in {self._seconds:g} s") from None
+        except (httpx.HTTPError, OSError, zlib.error) as error:
+            raise CouldNotLook(f"{url.host} could not be read: {_cause(error)}") from None
+        return Reply(response.status_code, response.headers, body, url)
+
+    async def _transport(self, proxy: str | None) -> httpx.AsyncHTTPTransport:
+        if self._tls is None:
+            self._tls = await asyncio.to_thread(_default_tls)
+        if proxy not in self._transports:
+            self._transports[proxy] = httpx.AsyncHTTPTransport(
+                verify=self._tls, limits=self._limits, proxy=proxy
+            )
+        return self._transports[proxy]
+
+    def _remember(self, identity: bytes, reply: Reply, cached: Reply | None) -> Reply:
+        unchanged = reply.status == 304 and cached is not None
+        if earlier := self._cache.pop(identity, None):
+            self._cached_bytes -= _weight(earlier)
+        if unchanged and cached is not None:
+            reply = replace(cached, unchanged=True)
+        if reply.status == 200 and "etag" in reply.headers:
+            self._cache[identity] = reply
+            self._cached_bytes += _weight(reply)
+        while self._cached_bytes > MAX_CACHE_BYTES:
+            self._cached_bytes -= _weight(self._cache.popitem(last=False)[1])
+        return reply
+
+
+async def _read(response: httpx.Response, host: str, limit: int, keep_tail: int | None) -> bytes:
+    # httpx decompresses without bound: ten kilobytes can arrive as one chunk of ten megabytes.
+    zipped = response.headers.get("content-encoding", "").lower() == "gzip"
+    inflater = zlib.decompressobj(wbits=31) if zipped else None
+    body, received, size = bytearray(), 0, 0
+    async for raw in response.aiter_raw():
+        chunk = inflater.decompress(raw, limit - size + 1) if inflater else raw
+        received, size = received + len(raw), size + len(chunk)
+        if max(received, size) > limit:
+            raise CouldNotLook(f"{host} sent more than the limit of {limit:,} bytes")
+        body += chunk
+        if keep_tail is not None:
+            del body[:-keep_tail]
+    if inflater and received and not inflater.eof:
+        raise CouldNotLook(f"{host} sent a truncated answer")
+    return bytes(body)
+
+
+def _cause(error: BaseException) -> str:
+    """Name a failure by its kind, since a library's message can quote a header or a URL."""
+    link: BaseException | None = error
+    while link is not None:
+        if isinstance(link, ssl.SSLCertVerificationError):
+            return f"its certificate is not valid ({link.verify_message})"
+        link = link.__cause__ or link.__context__
+    return "no connection" if isinstance(error, httpx.ConnectError) else type(error).__name__
+
+
+def _identity(request: httpx.Request) -> bytes:
+    """An ETag holds for one URL, one media type and one credential."""
+    parts = [str(request.url), *(request.headers.get(n, "") for n in ("accept", "authorization"))]
+    return hashlib.sha256("\n".join(parts).encode()).digest()
+
+
+def _weight(reply: Reply) -> int:
+    return len(reply.body) + 4_000  # with its headers
+
+
+def _origin(url: httpx.URL) -> tuple[str, str, int | None]:
+    return url.scheme, url.host, url.port
+
+
+def _proxy_for(url: httpx.URL) -> str | None:
+    if url.host in _LOOPBACK_NAMES or urllib.request.proxy_bypass(url.host):
+        return None
+    return urllib.request.getproxies().get(url.scheme)
+
+
+_default_tls = cache(httpx.create_ssl_context)
+
+
+@cache
+def _validator(shape: type[Any]) -> TypeAdapter[Any]:
+    return TypeAdapter(shape)

@@ -1,0 +1,1 @@
+"""`shell_run`: wait for a command to end."""
