@@ -12,7 +12,7 @@ import ssl
 import urllib.request
 import zlib
 from collections import OrderedDict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from email.utils import parsedate_to_datetime
@@ -87,8 +87,8 @@ class Client:
         self.quota = quota
         self._tls = tls
         self._seconds = seconds
-        self._limits = httpx.Limits(max_keepalive_connections=8 if keep_alive else 0)
-        self._transports: dict[str | None, httpx.AsyncHTTPTransport] = {}
+        self._keep_alive = keep_alive
+        self._transports: dict[tuple[str | None, bool], httpx.AsyncHTTPTransport] = {}
         self._cache: OrderedDict[bytes, Reply] = OrderedDict()
         self._cached_bytes = 0
 
@@ -123,12 +123,12 @@ class Client:
         redirects: bool = True,
         max_bytes: int = MAX_BODY_BYTES,
         keep_tail: int | None = None,
-        connect_to: str | None = None,
+        connect_to: Sequence[str] | None = None,
     ) -> Reply:
         """Send one request. A `url` that starts with a slash is appended to the base URL.
 
         `conditional` reuses the last reply while its ETag holds. `keep_tail` keeps only the
-        body's last bytes. `connect_to` is an address that was already resolved and allowed, so
+        body's last bytes. `connect_to` lists addresses from `allowlist.resolve`, so
         it follows no redirect. `headers` go to any origin: secrets belong in `credentials`.
         """
         quota = quota or self.quota
@@ -216,18 +216,17 @@ class Client:
         return target
 
     async def _send(
-        self, request: httpx.Request, max_bytes: int, keep_tail: int | None, address: str | None
+        self,
+        request: httpx.Request,
+        max_bytes: int,
+        keep_tail: int | None,
+        addresses: Sequence[str] | None,
     ) -> Reply:
         url = request.url
-        transport = await self._transport(None if address else _proxy_for(url))
-        if address:
-            request.url = url.copy_with(host=address)
-            request.extensions = {"sni_hostname": url.host}
         try:
             # httpx's own time limits are per read, which a dripping answer never reaches.
             async with asyncio.timeout(self._seconds):
-                # httpx's client logs every URL, and some are secrets, so this uses its transport.
-                response = await transport.handle_async_request(request)
+                response = await self._open(request, addresses)
                 try:
                     body = await _read(response, url.host, max_bytes, keep_tail)
                 finally:
@@ -238,14 +237,33 @@ class Client:
             raise CouldNotLook(f"{url.host} could not be read: {_cause(error)}") from None
         return Reply(response.status_code, response.headers, body, url)
 
-    async def _transport(self, proxy: str | None) -> httpx.AsyncHTTPTransport:
+    async def _open(
+        self, request: httpx.Request, addresses: Sequence[str] | None
+    ) -> httpx.Response:
+        # httpx's client logs every URL, and some are secrets, so this uses its transport.
+        url = request.url
+        if addresses is None:
+            transport = await self._transport(_proxy_for(url), self._keep_alive)
+            return await transport.handle_async_request(request)
+        # A kept connection would serve another name at its address, with no certificate check.
+        transport = await self._transport(None, keep_alive=False)
+        request.extensions = {"sni_hostname": url.raw_host.decode()}
+        for address in addresses[:-1]:
+            request.url = url.copy_with(host=address)
+            with suppress(httpx.ConnectError):
+                return await transport.handle_async_request(request)
+        request.url = url.copy_with(host=addresses[-1])
+        return await transport.handle_async_request(request)
+
+    async def _transport(self, proxy: str | None, keep_alive: bool) -> httpx.AsyncHTTPTransport:
         if self._tls is None:
             self._tls = await asyncio.to_thread(_default_tls)
-        if proxy not in self._transports:
-            self._transports[proxy] = httpx.AsyncHTTPTransport(
-                verify=self._tls, limits=self._limits, proxy=proxy
+        if (proxy, keep_alive) not in self._transports:
+            limits = httpx.Limits(max_keepalive_connections=8 if keep_alive else 0)
+            self._transports[proxy, keep_alive] = httpx.AsyncHTTPTransport(
+                verify=self._tls, limits=limits, proxy=proxy
             )
-        return self._transports[proxy]
+        return self._transports[proxy, keep_alive]
 
     def _remember(self, identity: bytes, reply: Reply, cached: Reply | None) -> Reply:
         unchanged = reply.status == 304 and cached is not None
