@@ -28,8 +28,12 @@ class Catalog:
         adapters: Iterable[type[AnyAdapter]] = (),
     ) -> None:
         self._loaded = {adapter.source: adapter for adapter in adapters}
+        # An empty table holds no mistake, so its adapter need not be imported to check it.
         self._connections = {
-            name: self._configure(name, table) for name, table in connections.items()
+            name: self._configure(name, table)
+            if table or name not in _installed()
+            else (name, None)
+            for name, table in connections.items()
         }
 
     def sources(self) -> list[str]:
@@ -81,7 +85,8 @@ class Catalog:
         owner, settings = self._connections.get(connection, (None, None))
         if owner == source and settings is not None:
             return settings
-        if owner is None and connection == source and (adapter.local or not for_agent):
+        is_implied = owner is None and connection == source and (adapter.local or not for_agent)
+        if owner == source or is_implied:
             defaults: Connection = parse(adapter.settings, {}, f"connections.{source}")
             return defaults
         given = one_line(connection, 60)

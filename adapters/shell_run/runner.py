@@ -48,6 +48,15 @@ class Task:
             os.close(descriptor)
         return False
 
+    def join(self) -> None:
+        """Block until the command has ended."""
+        descriptor = self.open_alive()
+        try:
+            os.set_blocking(descriptor, True)
+            os.read(descriptor, 1)
+        finally:
+            os.close(descriptor)
+
     def stop(self, number: int = signal.SIGTERM) -> None:
         """Signal the command's process group, and kill it if that does not end it."""
         with suppress(OSError):  # With no reader, it has ended already.

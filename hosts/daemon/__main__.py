@@ -1,0 +1,33 @@
+"""The daemon as a client starts it: its output closes when it is ready, or carries its error."""
+
+import json
+import os
+import sys
+
+from wakeon.hosts.daemon.home import Home
+from wakeon.messages.errors import WakeonError
+
+_MAX_LOG_BYTES = 5_000_000
+
+
+def _write_to_log(home: Home) -> None:
+    if home.log.exists() and home.log.stat().st_size > _MAX_LOG_BYTES:
+        home.log.replace(home.log.with_suffix(".log.old"))
+    with home.log.open("ab") as log:
+        os.dup2(log.fileno(), sys.stdout.fileno())
+        os.dup2(log.fileno(), sys.stderr.fileno())
+
+
+def _serve() -> None:
+    from wakeon.hosts.daemon.server import main
+
+    home = Home()
+    try:
+        main(home, leaves_when_idle=True, on_ready=lambda: _write_to_log(home))
+    except WakeonError as error:
+        print(json.dumps([error.code, str(error)]))
+
+
+# The first process exits at once, so that the client has no child to reap later.
+if __name__ == "__main__" and os.fork() == 0:
+    _serve()
