@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from tests.cli.harness import Terminal
 from wakeon import WaitSystem
 from wakeon.testing import FakeClock, FakeProvider, RecordingHost
 
@@ -52,3 +53,10 @@ def short_tmp():
     """A folder whose path is short enough to hold a Unix socket."""
     with tempfile.TemporaryDirectory(prefix="wk") as folder:
         yield Path(folder)
+
+
+@pytest.fixture
+def terminal(short_tmp):
+    made = Terminal(short_tmp)
+    yield made
+    made.close()

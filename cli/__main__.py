@@ -1,0 +1,3 @@
+from wakeon.cli.main import main
+
+main(prog_name="wakeon")
