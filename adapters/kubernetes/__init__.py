@@ -1,0 +1,1 @@
+"""Waits for the rollout of a Kubernetes Deployment."""
