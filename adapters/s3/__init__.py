@@ -1,0 +1,1 @@
+"""Waits for an object in S3 or a compatible store."""

@@ -1,0 +1,153 @@
+"""Answers of AWS that SeaweedFS does not give, scripted from the S3 API reference."""
+
+import pytest
+
+from tests.adapters.scripted_server import (
+    AGENT,
+    PERSON,
+    USELESS,
+    Answer,
+    expect_only_errors,
+    first_look,
+    look,
+    request,
+    scripted_server,
+)
+from wakeon import RequestRefused, WakeonError
+from wakeon.adapters.s3 import aws
+from wakeon.adapters.s3.location import parse_location
+from wakeon.testing import AdapterContract, Scenario
+
+WAIT = request("s3", {"url": "s3://builds/out/_SUCCESS"})
+OBJECT = "/builds/out/_SUCCESS"
+ENVIRON = {
+    "KEY": "reader",
+    "SECRET": "hush-hush",
+    "AWS_CONFIG_FILE": "/absent",
+    "AWS_SHARED_CREDENTIALS_FILE": "/absent",
+}
+
+
+def stored(modified="Mon, 01 Jun 2026 10:00:00 GMT"):
+    return Answer(headers={"etag": '"d41d8"', "last-modified": modified})
+
+
+def error(status, code, **headers):
+    return Answer(status, f"<Error><Code>{code}</Code></Error>".encode(), headers)
+
+
+@pytest.fixture
+async def server():
+    async with scripted_server() as s3:
+        s3.script("/builds", Answer(body=b"<ListBucketResult></ListBucketResult>"))
+        yield s3
+
+
+@pytest.fixture
+def settings(server):
+    keys = {"access_key_env": "KEY", "secret_key_env": "SECRET"}
+    return {"connections": {"s3": {"endpoint_url": server.url, "buckets": ["build*"], **keys}}}
+
+
+@pytest.fixture
+async def waits(system, settings):
+    async with system(settings=settings, environ=ENVIRON) as opened:
+        yield opened
+
+
+class TestContract(AdapterContract):
+    @pytest.fixture
+    def scenario(self, server, settings):
+        return Scenario(
+            WAIT,
+            lambda: server.script(OBJECT, stored()),
+            break_reads=server.fail,
+            repair_reads=server.repair,
+            secrets=["hush-hush"],
+            settings=settings,
+            options={"environ": ENVIRON},
+        )
+
+
+async def test_a_useless_answer_is_no_object(server, waits):
+    registered = await waits.register(WAIT, AGENT)
+    await expect_only_errors(
+        waits, registered, server, [*USELESS.values(), Answer(302, headers={"location": "/login"})]
+    )
+
+
+async def test_a_web_server_that_answers_everything_is_not_taken_for_s3(server, waits):
+    server.fail(stored())
+    with pytest.raises(WakeonError, match="does not answer as S3 does"):
+        await waits.register(WAIT, AGENT)
+
+
+async def test_without_list_permission_403_keeps_waiting(server, waits):
+    server.fail(error(403, "AccessDenied"))
+    registered = await waits.register(WAIT, AGENT)
+    view = await look(waits, registered, 3_600)
+    assert view.status == "active" and "missing or forbidden" in view.error
+    server.fail(stored())
+    assert (await look(waits, registered, 300)).status == "satisfied"
+
+
+@pytest.mark.parametrize("code", ["AccessDenied", "ExpiredToken"])
+async def test_lost_access_ends_as_failed(server, waits, code):
+    registered = await waits.register(WAIT, AGENT)
+    server.fail(error(403, code))
+    assert (await look(waits, registered, 1_200)).wake.outcome == "failed"
+
+
+async def test_it_signs_again_for_the_buckets_region(server, waits):
+    def only_in_ireland(seen):
+        if "/eu-west-1/s3/" not in seen.headers["authorization"]:
+            return error(301, "PermanentRedirect", **{"x-amz-bucket-region": "eu-west-1"})
+        return server.routes[seen.url.path]
+
+    server.script(OBJECT, stored())
+    server.fail(only_in_ireland)
+    assert (await first_look(waits, WAIT)).status == "satisfied"
+
+
+async def test_an_empty_marker_that_is_written_again_was_replaced(server, waits):
+    server.script(OBJECT, stored())
+    registered = await waits.register(WAIT | {"condition": {"type": "replaced"}}, AGENT)
+    assert (await look(waits, registered, 10)).status == "active"
+    server.script(OBJECT, stored("Tue, 02 Jun 2026 10:00:00 GMT"))
+    assert (await look(waits, registered, 30)).status == "satisfied"
+
+
+async def test_a_credential_stays_with_its_connection(server, waits):
+    async with scripted_server() as other:
+        for resource, caller, cause in [
+            ({"endpoint": other.url}, AGENT, "agent cannot set `resource.endpoint`"),
+            ({"profile": "admin"}, AGENT, "agent cannot set `resource.profile`"),
+            ({"url": "s3://payroll/x"}, AGENT, r"`buckets`: build\*"),
+            ({"endpoint": other.url}, PERSON, "is for another server"),
+        ]:
+            with pytest.raises(RequestRefused, match=cause):
+                await waits.register(WAIT | {"resource": WAIT["resource"] | resource}, caller)
+    assert server.seen == other.seen == []
+
+
+def test_the_endpoint_follows_the_region_and_not_the_daemons_own_variables(monkeypatch):
+    monkeypatch.setenv("AWS_ENDPOINT_URL", "http://127.0.0.1:9")
+    monkeypatch.setenv("AWS_PROFILE", "gone")
+    endpoint, region = aws.endpoint_and_region(None, None, "eu-west-1", ENVIRON)
+    assert (endpoint, region) == ("https://s3.eu-west-1.amazonaws.com", "eu-west-1")
+
+
+@pytest.mark.parametrize(
+    ("url", "cause"),
+    [
+        ("https://builds.example.com/x?X-Amz-Signature=1", "s3://bucket/key"),
+        ("s3://builds", "name one object"),
+        ("s3://builds/out/", "a marker"),
+        ("s3://builds/a/../b", "`..`"),
+        ("s3://user@host/x", "bucket's name"),
+        ("s3://builds/" + "é" * 513, "1,024 bytes"),
+    ],
+)
+def test_a_bad_url_is_explained(url, cause):
+    with pytest.raises(ValueError, match=cause):
+        parse_location(url)
