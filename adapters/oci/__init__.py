@@ -1,0 +1,1 @@
+"""Waits for an image in an OCI registry."""

@@ -1,0 +1,57 @@
+"""The credential that `docker login` saved for a registry."""
+
+import asyncio
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+from pydantic import Field
+
+from wakeon.adapters.client import Payload
+from wakeon.adapters.contract import AccessDenied, CouldNotLook
+from wakeon.adapters.programs import output_of
+from wakeon.adapters.targets import basic, home
+
+
+class _Saved(Payload, frozen=True):
+    auth: str = ""
+
+
+class _Config(Payload, frozen=True):
+    auths: dict[str, _Saved] = Field(default_factory=dict)
+    helpers: dict[str, str] = Field(default_factory=dict, alias="credHelpers")
+    store: str = Field(default="", alias="credsStore")
+
+
+class _Answer(Payload, frozen=True):
+    username: str = Field(alias="Username")
+    secret: str = Field(alias="Secret")
+
+
+async def docker_login(host: str, environ: Mapping[str, str]) -> str | None:
+    """An `Authorization` header, or None."""
+    path = Path(environ.get("DOCKER_CONFIG") or home(environ) / ".docker") / "config.json"
+    try:
+        text = await asyncio.to_thread(path.read_text, "utf-8-sig")
+        config = _Config.model_validate_json(text.strip() or "{}")
+    except FileNotFoundError:
+        return None
+    except (OSError, ValueError):
+        raise AccessDenied(f"{path} is not a readable Docker configuration") from None
+    # Older entries are whole URLs.
+    server = next((each for each in config.auths if _host_of(each) == host), None)
+    if helper := config.helpers.get(host) or (server and config.store):
+        command = [f"docker-credential-{helper}", "get"]
+        try:
+            output = await output_of(command, environ, stdin=server or host)
+            answer = _Answer.model_validate_json(output)
+        except (CouldNotLook, ValueError):
+            # A helper also fails when it holds nothing, and a public image needs nothing.
+            return None
+        return basic(answer.username, answer.secret)
+    saved = config.auths[server].auth if server else ""
+    return f"Basic {saved}" if saved else None
+
+
+def _host_of(server: str) -> str:
+    return re.sub(r"^https?://", "", server).partition("/")[0].lower()
