@@ -1,0 +1,1 @@
+"""Waits for a version of a Python or npm package."""
