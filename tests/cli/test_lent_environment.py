@@ -1,0 +1,25 @@
+import asyncio
+
+from wakeon.hosts.daemon.environment import Environment
+
+
+def test_a_token_outlives_its_client_and_a_choice_of_cluster_does_not():
+    environ = Environment({"KUBECONFIG": "staging"})
+    environ.borrow({"GH_TOKEN": "a", "AWS_PROFILE": "ci", "npm_config_registry": "b"})
+    environ.borrow({})
+    assert environ["AWS_PROFILE"] == "ci"
+    environ.borrow({"PATH": "/bin"})
+    assert environ == {"GH_TOKEN": "a", "PATH": "/bin"}
+
+
+async def test_a_call_sees_its_own_client_and_what_it_started_does_not_keep_that():
+    environ = Environment({})
+
+    async def later():
+        return environ["KUBECONFIG"]
+
+    with environ.of({"KUBECONFIG": "staging"}):
+        environ.borrow({"KUBECONFIG": "production"})
+        assert environ["KUBECONFIG"] == "staging"
+        actor = asyncio.create_task(later())
+    assert await actor == "production"
