@@ -4,7 +4,7 @@ from wakeon.testing.adapter_contract import AdapterContract, Scenario
 from wakeon.testing.clock import FakeClock
 from wakeon.testing.faults import Fault, Faults, InjectedCrash
 from wakeon.testing.host import RecordingHost
-from wakeon.testing.host_contract import HostContract, HostRig
+from wakeon.testing.host_contract import HostContract, HostRig, KilledHostContract
 from wakeon.testing.idle import advance, hang, wait_until_idle
 from wakeon.testing.provider import FakeProvider
 
@@ -17,6 +17,7 @@ __all__ = [
     "HostContract",
     "HostRig",
     "InjectedCrash",
+    "KilledHostContract",
     "RecordingHost",
     "Scenario",
     "advance",

@@ -1,6 +1,10 @@
 """The tests that every Host must pass."""
 
 import asyncio
+import os
+import pickle
+import signal
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
@@ -97,6 +101,32 @@ class HostContract:
                 "provenance": wake.provenance.model_copy(update={"caller": caller}),
             }
             assert isinstance(await _offer(host, wake.model_copy(update=stray)), Refused)
+
+
+class KilledHostContract(HostContract):
+    """The whole contract, and the same Host killed with SIGKILL in a process of its own.
+
+    The rig goes to that process by `pickle` before it is opened, so all that it counts must be
+    stored outside it.
+    """
+
+    async def test_a_kill_between_admission_and_acknowledgement_leaves_one_turn(
+        self, rig: HostRig, tmp_path: Path
+    ) -> None:
+        store = tmp_path / "waits.db"
+        orders = pickle.dumps((rig, store))
+        async with rig.open(store):
+            session_id = await rig.begin_waiting(_on("a"))
+        child = await asyncio.create_subprocess_exec(
+            *(sys.executable, "-m", "wakeon.testing.doomed_host"),
+            stdin=asyncio.subprocess.PIPE,
+            env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
+        )
+        await child.communicate(orders)
+        assert child.returncode == -signal.SIGKILL, "the Host ended before it admitted the wake"
+        async with rig.open(store) as (_, waits):
+            await _admitted(waits, session_id)
+            assert await rig.follow_ups(session_id) == 1
 
 
 def _on(name: str) -> dict[str, Any]:
