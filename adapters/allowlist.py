@@ -75,6 +75,12 @@ def host_name(text: str) -> str:
     return name
 
 
+def is_loopback(host: str) -> bool:
+    """Whether a host is this machine, as far as that is known with no DNS."""
+    address = _literal(host)
+    return _is_local(host) if address is None else address.is_loopback
+
+
 def endpoint(host: str, port: int) -> str:
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 

@@ -8,13 +8,16 @@ A provider subclasses it and overrides `credentials` and `check`.
 import asyncio
 import hashlib
 import json
+import socket
 import ssl
+import time
 import urllib.request
 import zlib
 from collections import OrderedDict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from datetime import UTC
 from email.utils import parsedate_to_datetime
 from functools import cache
 from typing import Any, TypeVar
@@ -22,15 +25,22 @@ from typing import Any, TypeVar
 import httpx
 from pydantic import BaseModel, TypeAdapter
 
+from wakeon.adapters.allowlist import host_name, is_loopback
 from wakeon.adapters.contract import AccessDenied, CouldNotLook, Quota
 
 T = TypeVar("T")
 
 MAX_BODY_BYTES = 20_000_000
+MAX_LIST_BYTES = 200_000_000
 MAX_CACHE_BYTES = 64_000_000
 MAX_RETRY_AFTER_SECONDS = 86_400
 _MAX_REDIRECTS = 5
-_LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1")
+_CAUSES = (
+    (httpx.ConnectError | httpx.ConnectTimeout, "no connection"),
+    (httpx.ProxyError, "the proxy refused"),
+    (httpx.NetworkError | httpx.RemoteProtocolError, "the answer broke off or is not HTTP"),
+    (zlib.error, "the answer is not valid gzip"),
+)
 
 
 class Payload(BaseModel, frozen=True, defer_build=True):
@@ -68,7 +78,10 @@ class Reply:
     @property
     def next_page(self) -> httpx.URL | None:
         link = httpx.Response(self.status, headers={"link": self.headers.get("link", "")}).links
-        return self.url.join(link["next"]["url"]) if "next" in link else None
+        try:
+            return self.url.join(link["next"]["url"]) if "next" in link else None
+        except (httpx.InvalidURL, ValueError):
+            raise CouldNotLook(f"{self.url.host} links to a page that is not a URL") from None
 
 
 class Client:
@@ -123,15 +136,18 @@ class Client:
         redirects: bool = True,
         max_bytes: int = MAX_BODY_BYTES,
         keep_tail: int | None = None,
-        connect_to: Sequence[str] | None = None,
+        connect_to: str | Sequence[str] | None = None,
     ) -> Reply:
         """Send one request. A `url` that starts with a slash is appended to the base URL.
 
         `conditional` reuses the last reply while its ETag holds. `keep_tail` keeps only the
-        body's last bytes. `connect_to` lists addresses from `allowlist.resolve`, so
-        it follows no redirect. `headers` go to any origin: secrets belong in `credentials`.
+        body's last bytes, and 0 leaves the body unread. `connect_to` gives addresses that were
+        already resolved and allowed, so it follows no redirect. `headers` go to any origin:
+        secrets belong in `credentials`.
         """
         quota = quota or self.quota
+        addresses = [connect_to] if isinstance(connect_to, str) else connect_to
+        seconds = self._seconds
         try:
             if isinstance(url, str) and url.startswith("/"):
                 url = str(self.base_url).rstrip("/") + url
@@ -141,18 +157,20 @@ class Client:
                 charged = quota if self._is_own(target) else None
                 if charged is not None:
                     await charged.spend(cost)
-                identity = _identity(request) if conditional else None
+                identity = _identity(request, keep_tail) if conditional else None
                 cached = self._cache.get(identity) if identity else None
                 if cached is not None:
                     request.headers["if-none-match"] = cached.headers["etag"]
-                reply = await self._send(request, max_bytes, keep_tail, connect_to)
+                began = time.monotonic()
+                reply = await self._send(request, seconds, max_bytes, keep_tail, addresses)
+                seconds -= time.monotonic() - began
                 await self.check(reply, charged)
                 moved = reply.status in (301, 302, 303, 307, 308) and "location" in reply.headers
                 if not (moved and redirects and connect_to is None):
                     return self._remember(identity, reply, cached) if identity else reply
                 target = self._redirected(reply, method)
-        except httpx.InvalidURL:
-            raise CouldNotLook("an address is not a valid URL") from None
+        except (httpx.InvalidURL, UnicodeError):
+            raise CouldNotLook("an address or a header is not valid") from None
         raise CouldNotLook(f"{target.host} redirects too often")
 
     async def get(self, url: str | httpx.URL, **options: Any) -> Reply:
@@ -174,15 +192,20 @@ class Client:
                 raise CouldNotLook(f"{replies[0].url.host} links its next page to another origin")
             if len(replies) >= max_pages:
                 raise CouldNotLook(f"the list at {page.host} has more than {max_pages} pages")
+            if any(page == reply.url for reply in replies):
+                raise CouldNotLook(f"the pages at {page.host} link in a circle")
+            if sum(len(reply.body) for reply in replies) > MAX_LIST_BYTES:
+                raise CouldNotLook(f"the list at {page.host} has over {MAX_LIST_BYTES:,} bytes")
             replies.append((await self.get(page, **options)).ok())
         return replies
 
     def retry_after(self, reply: Reply) -> float | None:
         value = reply.headers.get("retry-after", "").strip()
-        with suppress(ValueError):
+        with suppress(ValueError, OverflowError):
             if value.isdecimal():
                 return min(int(value), MAX_RETRY_AFTER_SECONDS)
-            seconds: float = parsedate_to_datetime(value).timestamp() - self.now()
+            date = parsedate_to_datetime(value)
+            seconds: float = date.replace(tzinfo=date.tzinfo or UTC).timestamp() - self.now()
             return min(max(seconds, 0), MAX_RETRY_AFTER_SECONDS)
         return None
 
@@ -196,19 +219,25 @@ class Client:
     async def _prepare(
         self, method: str, url: httpx.URL, body: Any, headers: Mapping[str, str]
     ) -> httpx.Request:
+        if not is_web_url(url):
+            raise httpx.InvalidURL("")
         request = httpx.Request(
             method, url, json=body, headers={"user-agent": "wakeon", "accept-encoding": "gzip"}
         )
         request.headers.update(headers)
+        request.extensions = {"trace": _redact}
         if self._is_own(url):
             secret = await self.credentials(request)
-            if not all(value.isascii() and value.isprintable() for value in secret.values()):
+            if not all(map(_is_header_value, secret.values())):
                 raise AccessDenied(f"the credential for {url.host} holds an invalid character")
             request.headers.update(secret)
         return request
 
     def _redirected(self, reply: Reply, method: str) -> httpx.URL:
-        target = reply.url.join(reply.headers["location"])
+        try:
+            target = reply.url.join(reply.headers["location"])
+        except ValueError:
+            raise httpx.InvalidURL("") from None
         leaves = _origin(target) != _origin(reply.url)
         downgrades = reply.url.scheme == "https" and target.scheme != "https"
         if downgrades or (leaves and method not in ("GET", "HEAD")):
@@ -218,6 +247,7 @@ class Client:
     async def _send(
         self,
         request: httpx.Request,
+        seconds: float,
         max_bytes: int,
         keep_tail: int | None,
         addresses: Sequence[str] | None,
@@ -225,7 +255,7 @@ class Client:
         url = request.url
         try:
             # httpx's own time limits are per read, which a dripping answer never reaches.
-            async with asyncio.timeout(self._seconds):
+            async with asyncio.timeout(seconds):
                 response = await self._open(request, addresses)
                 try:
                     body = await _read(response, url.host, max_bytes, keep_tail)
@@ -247,10 +277,12 @@ class Client:
             return await transport.handle_async_request(request)
         # A kept connection would serve another name at its address, with no certificate check.
         transport = await self._transport(None, keep_alive=False)
-        request.extensions = {"sni_hostname": url.raw_host.decode()}
+        # An address that drops packets must leave time for the next.
+        patience = {"connect": self._seconds / len(addresses)} if len(addresses) > 1 else {}
+        request.extensions |= {"sni_hostname": url.raw_host.decode(), "timeout": patience}
         for address in addresses[:-1]:
             request.url = url.copy_with(host=address)
-            with suppress(httpx.ConnectError):
+            with suppress(httpx.ConnectError, httpx.ConnectTimeout):
                 return await transport.handle_async_request(request)
         request.url = url.copy_with(host=addresses[-1])
         return await transport.handle_async_request(request)
@@ -260,9 +292,11 @@ class Client:
             self._tls = await asyncio.to_thread(_default_tls)
         if (proxy, keep_alive) not in self._transports:
             limits = httpx.Limits(max_keepalive_connections=8 if keep_alive else 0)
-            self._transports[proxy, keep_alive] = httpx.AsyncHTTPTransport(
-                verify=self._tls, limits=limits, proxy=proxy
-            )
+            try:
+                transport = httpx.AsyncHTTPTransport(verify=self._tls, limits=limits, proxy=proxy)
+            except (httpx.InvalidURL, ValueError, ImportError):
+                raise CouldNotLook("the proxy in the environment is not an HTTP proxy") from None
+            self._transports[proxy, keep_alive] = transport
         return self._transports[proxy, keep_alive]
 
     def _remember(self, identity: bytes, reply: Reply, cached: Reply | None) -> Reply:
@@ -279,17 +313,44 @@ class Client:
         return reply
 
 
+def is_web_url(url: httpx.URL) -> bool:
+    """httpx also accepts other schemes, any text as a host and any number as a port."""
+    try:
+        host_name(url.host)
+    except ValueError:
+        return False
+    return url.scheme in ("http", "https") and (url.port is None or 0 < url.port < 65_536)
+
+
+def _is_header_value(text: str) -> bool:
+    return text.isascii() and text.isprintable() and text == text.strip()
+
+
+async def _redact(event: str, details: dict[str, Any]) -> None:
+    """httpcore's debug log would quote each reply's headers, where a Location may be a secret."""
+    if event.endswith((".complete", ".failed")):
+        details.clear()
+
+
 async def _read(response: httpx.Response, host: str, limit: int, keep_tail: int | None) -> bytes:
-    # httpx decompresses without bound: ten kilobytes can arrive as one chunk of ten megabytes.
-    zipped = response.headers.get("content-encoding", "").lower() == "gzip"
-    inflater = zlib.decompressobj(wbits=31) if zipped else None
+    if keep_tail == 0:
+        return b""
+    encoding = response.headers.get("content-encoding", "").strip().lower()
+    inflater = zlib.decompressobj(wbits=31) if encoding in ("gzip", "x-gzip") else None
     body, received, size = bytearray(), 0, 0
     async for raw in response.aiter_raw():
-        chunk = inflater.decompress(raw, limit - size + 1) if inflater else raw
-        received, size = received + len(raw), size + len(chunk)
-        if max(received, size) > limit:
-            raise CouldNotLook(f"{host} sent more than the limit of {limit:,} bytes")
-        body += chunk
+        received += len(raw)
+        while raw:
+            chunk, raw = raw, b""
+            if inflater:
+                # A gzip stream may have several members, one after the other.
+                inflater = zlib.decompressobj(wbits=31) if inflater.eof else inflater
+                # httpx decompresses without bound: ten kilobytes can become ten megabytes at once.
+                chunk, raw = inflater.decompress(chunk, limit - size + 1), inflater.unused_data
+            size += len(chunk)
+            if max(received, size) > limit:
+                raise CouldNotLook(f"{host} sent more than the limit of {limit:,} bytes")
+            body += chunk
         if keep_tail is not None:
             del body[:-keep_tail]
     if inflater and received and not inflater.eof:
@@ -303,14 +364,18 @@ def _cause(error: BaseException) -> str:
     while link is not None:
         if isinstance(link, ssl.SSLCertVerificationError):
             return f"its certificate is not valid ({link.verify_message})"
+        if isinstance(link, socket.gaierror):
+            return "its name does not resolve"
+        if type(link) is ssl.SSLError:
+            return "TLS failed"
         link = link.__cause__ or link.__context__
-    return "no connection" if isinstance(error, httpx.ConnectError) else type(error).__name__
+    return next((text for kind, text in _CAUSES if isinstance(error, kind)), type(error).__name__)
 
 
-def _identity(request: httpx.Request) -> bytes:
-    """An ETag holds for one URL, one media type and one credential."""
-    parts = [str(request.url), *(request.headers.get(n, "") for n in ("accept", "authorization"))]
-    return hashlib.sha256("\n".join(parts).encode()).digest()
+def _identity(request: httpx.Request, keep_tail: int | None) -> bytes:
+    """An ETag holds for one request, with its media type and its credential."""
+    parts = (request.method, str(request.url), request.headers.raw, request.content, keep_tail)
+    return hashlib.sha256(repr(parts).encode()).digest()
 
 
 def _weight(reply: Reply) -> int:
@@ -322,9 +387,13 @@ def _origin(url: httpx.URL) -> tuple[str, str, int | None]:
 
 
 def _proxy_for(url: httpx.URL) -> str | None:
-    if url.host in _LOOPBACK_NAMES or urllib.request.proxy_bypass(url.host):
+    if is_loopback(url.host):
         return None
-    return urllib.request.getproxies().get(url.scheme)
+    proxies = urllib.request.getproxies()
+    proxy = proxies.get(url.scheme) or proxies.get("all")
+    if not proxy or urllib.request.proxy_bypass(url.netloc.decode()):
+        return None
+    return proxy if "://" in proxy else f"http://{proxy}"
 
 
 _default_tls = cache(httpx.create_ssl_context)
