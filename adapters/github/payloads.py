@@ -5,14 +5,18 @@ strings, and whoever judges them lets no unknown value pass.
 """
 
 from datetime import datetime
+from typing import Generic, TypeVar
 
-from pydantic import AliasPath, BaseModel, ConfigDict, Field
+from pydantic import AliasChoices, AliasPath, BaseModel, ConfigDict, Field
+
+T = TypeVar("T")
 
 PASSING = frozenset({"success", "skipped", "neutral"})
 
 
 class Payload(BaseModel):
-    model_config = ConfigDict(frozen=True, validate_by_name=True)
+    # By name as well, since GraphQL's answers are turned into the same records.
+    model_config = ConfigDict(frozen=True, validate_by_name=True, defer_build=True)
 
 
 class User(Payload):
@@ -33,16 +37,27 @@ class Commit(Payload):
     sha: str
 
 
-class Pull(Payload):
+class Issue(Payload):
+    id: int
     number: int
-    title: str = ""
     html_url: str = ""
     state: str
+    state_reason: str | None = None
+    closed_at: datetime | None = None
+    updated_at: datetime
+    author: str | None = Field(None, validation_alias=AliasPath("user", "login"))
+    pull_request: dict[str, object] | None = None
+
+    @property
+    def closed(self) -> bool:
+        return self.state == "closed"
+
+
+class Pull(Issue):
     merged_at: datetime | None = None
     merge_commit_sha: str | None = None
     mergeable: bool | None = None
     mergeable_state: str | None = None
-    author: str | None = Field(None, validation_alias=AliasPath("user", "login"))
     merged_by: User | None = None
     head_sha: str = Field(validation_alias=AliasPath("head", "sha"))
     head_ref: str = Field("", validation_alias=AliasPath("head", "ref"))
@@ -55,23 +70,6 @@ class Pull(Payload):
     def target(self) -> str:
         """The branch whose rules apply."""
         return self.stack_base_ref or self.base_ref
-
-
-class Issue(Payload):
-    id: int
-    number: int
-    title: str = ""
-    html_url: str = ""
-    repository_url: str = ""
-    state: str
-    state_reason: str | None = None
-    closed_at: datetime | None = None
-    updated_at: datetime
-    author: str | None = Field(None, validation_alias=AliasPath("user", "login"))
-    pull_url: str | None = Field(None, validation_alias=AliasPath("pull_request", "url"))
-    merged_at: datetime | None = Field(
-        None, validation_alias=AliasPath("pull_request", "merged_at")
-    )
 
 
 class Event(Payload):
@@ -167,6 +165,7 @@ class ClassicRequirements(Payload):
 
 class Branch(Payload):
     name: str
+    sha: str | None = Field(None, validation_alias=AliasPath("commit", "sha"))
     required: ClassicRequirements | None = Field(
         None, validation_alias=AliasPath("protection", "required_status_checks")
     )
@@ -216,3 +215,12 @@ class DeploymentStatus(Payload):
     description: str | None = None
     environment_url: str | None = None
     log_url: str | None = None
+
+
+class Listing(Payload, Generic[T]):
+    """One page of a list that comes wrapped in an object."""
+
+    total_count: int = 0
+    items: list[T] = Field(
+        validation_alias=AliasChoices("check_runs", "statuses", "workflow_runs", "jobs")
+    )

@@ -142,9 +142,9 @@ class Resolvers:
         }
 
     def rollup(self, commit, pull):
-        required = {name for name, _ in commit.repo.required(pull.base)} if pull else ()
+        required = dict(commit.repo.required(pull.base)) if pull else {}
         nodes = [
-            self.check(check, check.name in required)
+            self.check(check, required.get(check.name, False) in (None, check.suite.app))
             for check in commit.checks()
             if not isinstance(check.suite, Run) or check.suite.event in PULL_REQUEST_EVENTS
         ]

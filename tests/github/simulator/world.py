@@ -50,6 +50,11 @@ class World:
         with self.lock:
             heapq.heappush(self._timetable, (self.now() + seconds, self.new_id(), change))
 
+    def back(self, seconds, change):
+        """Run `change` as if it had happened `seconds` ago."""
+        self.after(-seconds, change)
+        self.catch_up()
+
     def catch_up(self):
         with self.lock:
             while self._timetable and self._timetable[0][0] <= self.clock():
