@@ -21,11 +21,12 @@ from wakeon.adapters.contract import (
 )
 from wakeon.adapters.github import requests
 from wakeon.adapters.github.ci import Ci
-from wakeon.adapters.github.client import Deleted, GitHubClient, NoSuchCommit
+from wakeon.adapters.github.client import Deleted, GitHubClient, NoSuchCommit, NotFound
 from wakeon.adapters.github.deployments import Deployments
 from wakeon.adapters.github.glance import LARGEST_BATCH, Glances
 from wakeon.adapters.github.kind import Kind
 from wakeon.adapters.github.pace import Pace
+from wakeon.adapters.github.pulls import resolve_branch
 from wakeon.adapters.github.references import Reference
 from wakeon.adapters.github.repository import Repositories
 from wakeon.adapters.github.requests import GitHubConnection, GitHubResource
@@ -35,7 +36,7 @@ from wakeon.adapters.github.webhooks import Listener
 
 GitHubWatch = Watch[GitHubResource, Condition]
 
-_PIN_RETRY_SECONDS = (0, 1, 3)
+_PIN_RETRY_SECONDS = (0, 0.5, 1.5)
 _KIND_OF = {"required_ci": Ci.name, "run_terminal": Runs.name, "deployment": Deployments.name}
 
 
@@ -82,22 +83,21 @@ class GitHubAdapter(Adapter[GitHubResource, Condition, GitHubConnection]):
         if not self.context.settings.serves(reference.host):
             raise RequestRefused(
                 f"The connection `{self.context.connection}` is to {self._client.host}, not to "
-                f"{reference.host}. Use a connection whose `api_url` is on that host."
+                f"{reference.host}. Use a connection whose `api_url` is on that host, such as "
+                f"https://{reference.host}/api/v3."
             )
         try:
             for pause in _PIN_RETRY_SECONDS:
                 try:
                     return await self._pin(reference, condition)
                 except CouldNotLook as error:
-                    # Its subclasses are answers, and would only be repeated.
-                    if type(error) is not CouldNotLook:
+                    # A commit can be unknown for a moment after its push. Other answers stand.
+                    if type(error) not in (CouldNotLook, NoSuchCommit):
                         raise
                 await asyncio.sleep(pause)
             return await self._pin(reference, condition)
-        except NoSuchCommit:
-            raise RequestRefused(
-                f"{reference.repo} has no such commit. Push it first, or check the SHA."
-            ) from None
+        except NoSuchCommit as error:
+            raise RequestRefused(f"{error}. Push it first, or check the name.") from None
         except (AccessDenied, Deleted) as error:
             self._client.tokens.forget()
             raise RequestRefused(f"GitHub cannot be read: {error}") from None
@@ -144,8 +144,16 @@ class GitHubAdapter(Adapter[GitHubResource, Condition, GitHubConnection]):
     async def _pin(self, reference: Reference, condition: Condition) -> Pin:
         assert reference.repo is not None
         repo = await self._repositories.named(reference.repo)
+        if reference.branch and not (reference.number or reference.run_id):
+            repo, reference = await resolve_branch(self._repositories, repo, reference)
         kind = self._kinds[_KIND_OF.get(condition.type, Threads.name)]
-        return await kind.pin(repo, reference, condition)
+        try:
+            return await kind.pin(repo, reference, condition)
+        except NotFound as error:
+            if not (repo.parent and reference.number):
+                raise
+            guess = f"{repo.parent}#{reference.number}"
+            raise NotFound(f"{error}. This is a fork: did you mean {guess}?") from None
 
     def _kind(self, key: str) -> Kind[Any, Any]:
         return self._kinds[key.split("/")[1]]

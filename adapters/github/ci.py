@@ -24,19 +24,17 @@ from wakeon.adapters.github.checks import (
     current_runs,
     judge,
 )
-from wakeon.adapters.github.client import HOUR, Forbidden, NoSuchCommit, NotFound, Pool
+from wakeon.adapters.github.client import HOUR, NoSuchCommit, NotFound, Pool
 from wakeon.adapters.github.failures import investigate
 from wakeon.adapters.github.kind import (
     Kind,
     Watches,
     digest,
-    head_moved,
     held_for,
     label,
-    pin_head,
-    pull_named,
 )
 from wakeon.adapters.github.payloads import Check, Pull
+from wakeon.adapters.github.pulls import head_moved, one_commit, open_pull_at, pin_head, pull_named
 from wakeon.adapters.github.references import Reference
 from wakeon.adapters.github.repository import Repository
 from wakeon.adapters.github.requests import GitHubResource, RequiredCi
@@ -95,28 +93,24 @@ class Ci(Kind[RequiredCi, Reading]):
 
     async def pin(self, repo: Repository, reference: Reference, condition: RequiredCi) -> Pin:
         pinned: dict[str, Any]
-        if reference.number:
-            pull: Pull | None = await pull_named(repo, reference.number)
-        elif reference.sha:
-            sha = await repo.full_sha(reference.sha)
-            reference, pull = replace(reference, sha=sha), await _open_pull_at(repo, sha)
-        else:
-            raise RequestRefused(
-                "`required_ci` needs a pull request or a commit. For a run, use `run_terminal`."
-            )
         requirements = Requirements.named(condition.checks)
-        if pull:
+        if reference.number:
+            pull = await pull_named(repo, reference.number)
             pinned = await pin_head(repo, pull, reference.sha, condition.sha)
             pinned |= {"number": pull.number, "url": pull.html_url}
             pinned |= {"base": pull.base_ref, "target": pull.target}
             if not condition.checks:
                 requirements = await _protection(repo, pull.target)
-        elif not sha.startswith(condition.sha or ""):
-            raise RequestRefused("The resource and the condition name different commits; give one.")
+        elif commit := one_commit(reference.sha, condition.sha):
+            commit = await repo.full_sha(commit)
+            if number := await open_pull_at(repo, commit):
+                return await self.pin(repo, replace(reference, number=number), condition)
+            pinned = {"sha": commit, "url": f"{repo.web_url}/commit/{commit}"}
         else:
-            pinned = {"sha": sha, "url": f"{repo.web_url}/commit/{sha}"}
-
-        sha = pinned["sha"]
+            raise RequestRefused(
+                "`required_ci` needs a pull request or a commit. For a run, use `run_terminal`."
+            )
+        sha, number = pinned["sha"], reference.number
 
         async def jobs_only() -> bool:
             return (await _snapshot(repo, sha)).jobs_only
@@ -127,10 +121,9 @@ class Ci(Kind[RequiredCi, Reading]):
         partial = not repo.client.anonymous and await repo.memory.recall(
             (repo.id, "jobs only"), HOUR, jobs_only
         )
-        notes = ci_report.notes_at_registration(requirements, condition, pull is not None, partial)
-        title = f"CI on {label(pinned | {'repo': repo.name})}" + (f" at {sha[:7]}" if pull else "")
-        subject = f"{sha}/{pull.number}" if pull else sha
-        return self.make_pin(repo, subject, title, notes, **pinned)
+        notes = ci_report.notes_at_registration(requirements, condition, bool(number), partial)
+        title = f"CI on {ci_report.subject(pinned | {'repo': repo.name})}"
+        return self.make_pin(repo, f"{sha}/{number}" if number else sha, title, notes, **pinned)
 
     async def glance(self, batch: Mapping[str, Watches[RequiredCi]]) -> Mapping[str, Any]:
         if len(self.watched) <= GLANCE_ABOVE:
@@ -270,15 +263,6 @@ class Ci(Kind[RequiredCi, Reading]):
 
 def _hurried(watch: CiWatch, reading: Reading) -> bool:
     return reading.judge(watch).running or reading.at - watch.registered_at < _STARTING_SECONDS
-
-
-async def _open_pull_at(repo: Repository, sha: str) -> Pull | None:
-    """A commit that heads exactly one open pull request is judged by that one's rules."""
-    with suppress(Forbidden, NotFound):
-        pulls = [p for p in await repo.pulls_with(sha) if p.head_sha == sha and not p.closed]
-        if len(pulls) == 1 and pulls[0].repository.id == repo.id:
-            return pulls[0]
-    return None
 
 
 async def _protection(repo: Repository, branch: str) -> Requirements:

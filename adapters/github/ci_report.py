@@ -7,10 +7,11 @@ from wakeon.adapters.contract import Invalidated, Pending, Satisfied, Verdict
 from wakeon.adapters.github.checks import Judgement, Requirements, Result, State, listed
 from wakeon.adapters.github.failures import describe, worst_first
 from wakeon.adapters.github.kind import digest, label, seconds
-from wakeon.adapters.github.payloads import Check
+from wakeon.adapters.github.payloads import PASSING, Check
 from wakeon.adapters.github.requests import RequiredCi
 
 _MAX_ROWS = 60
+_FAILING = ("failure", "error", "cancelled", "timed_out", "startup_failure", "stale")
 _NOUNS = {"protection": "required check", "named": "named check", "everything": "check"}
 
 
@@ -36,6 +37,10 @@ def notes_at_registration(
     return notes
 
 
+def subject(pinned: Mapping[str, Any]) -> str:
+    return label(pinned) + (f" at {pinned['sha'][:7]}" if "number" in pinned else "")
+
+
 def pending(judgement: Judgement, requirements: Requirements) -> Pending:
     required = judgement.required
     parts = list(judgement.obstacles[:3])
@@ -49,7 +54,8 @@ def pending(judgement: Judgement, requirements: Requirements) -> Pending:
     elif not judgement.obstacles:
         parts.append(f"waiting for {listed(r.name for r in required if not r.passed)}")
     rows = _rows(judgement)
-    detail = {"table": rows[:_MAX_ROWS], "total": len(rows), "obstacles": judgement.obstacles}
+    table = [{"mark": _mark(row["state"])} | row for row in rows[:_MAX_ROWS]]
+    detail = {"table": table, "total": len(rows), "obstacles": judgement.obstacles}
     return Pending("; ".join(parts), detail, version=digest(rows))
 
 
@@ -60,7 +66,7 @@ def verdict(
     findings: dict[str, dict[str, Any]],
 ) -> Satisfied | Invalidated:
     sha, required = pinned["sha"], judgement.required
-    subject = label(pinned) + (f" at {sha[:7]}" if "number" in pinned else "")
+    name = subject(pinned)
     facts = {
         "repo": pinned["repo"],
         "number": pinned.get("number"),
@@ -70,26 +76,26 @@ def verdict(
         "obstacles": judgement.obstacles,
         "notes": judgement.notes,
     }
-    evidence = {name: value for name, value in facts.items() if value}
+    evidence = {key: value for key, value in facts.items() if value}
     remarks = [*judgement.obstacles[:3], *judgement.notes]
     if requirements.rule == "everything":
         remarks.insert(0, "no check is required, so all of them count")
     if judgement.state is State.CONFLICTED:
-        summary = "; ".join([f"CI cannot run on {subject}", *judgement.obstacles[:3]])
+        summary = "; ".join([f"CI cannot run on {name}", *judgement.obstacles[:3]])
         return Invalidated(summary, evidence | {"reason": "conflict"}, version=sha)
 
     outcome: Verdict
     if judgement.state is State.FAILED:
         unstarted = [result for result in judgement.results if result.state == "startup_failure"]
         deciding = judgement.failures or unstarted
-        outcome, headline = "failure", f"CI failed on {subject}: {_named(deciding)}"
+        outcome, headline = "failure", f"CI failed on {name}: {_named(deciding)}"
         evidence["failed"] = describe(deciding, findings)
         evidence["unfinished"] = [r.name for r in required if not r.finished][:_MAX_ROWS]
     else:
         deciding = required
-        outcome, headline = "success", f"CI passed on {subject}: {_counted(required, requirements)}"
+        outcome, headline = "success", f"CI passed on {name}: {_counted(required, requirements)}"
         if requirements.rule == "everything" and all(r.state == "skipped" for r in required):
-            outcome, headline = "neutral", f"CI ran nothing on {subject}"
+            outcome, headline = "neutral", f"CI ran nothing on {name}"
     evidence["checks"] = _rows(judgement)[:_MAX_ROWS]
     ends = [r.source.completed_at for r in deciding if isinstance(r.source, Check)]
     return Satisfied(
@@ -119,6 +125,10 @@ def _named(failures: list[Result]) -> str:
     return listed(f"{failure.name} ({failure.state})" for failure in worst_first(failures))
 
 
+def _mark(state: str) -> str:
+    return "✓" if state in PASSING else "✗" if state in _FAILING else "·"
+
+
 def _rows(judgement: Judgement) -> list[dict[str, Any]]:
     """The table of checks, with what matters most on top."""
     ordered = sorted(
@@ -129,7 +139,7 @@ def _rows(judgement: Judgement) -> list[dict[str, Any]]:
             "check": result.name,
             "workflow": result.run.title if result.run else "",
             "state": result.state,
-            "required": "yes" if result.required else "no",
+            "need": "required" if result.required else "optional",
         }
         for result in ordered
     ]

@@ -13,8 +13,9 @@ from wakeon.adapters.contract import (
     Watch,
 )
 from wakeon.adapters.github.checks import listed
-from wakeon.adapters.github.kind import Kind, Watches, head_moved, pin_head, pull_named
+from wakeon.adapters.github.kind import Kind, Watches
 from wakeon.adapters.github.payloads import Deployment, DeploymentStatus
+from wakeon.adapters.github.pulls import head_moved, pin_head, pull_named
 from wakeon.adapters.github.references import Reference
 from wakeon.adapters.github.repository import Repository
 from wakeon.adapters.github.requests import Deployed, GitHubResource
@@ -40,7 +41,7 @@ class Deployments(Kind[Deployed, Reading]):
         pinned: dict[str, Any]
         if reference.number:
             pull = await pull_named(repo, reference.number)
-            if pull.merged_at and pull.merge_commit_sha and not reference.sha:
+            if pull.merged_at and pull.merge_commit_sha and (reference.branch or not reference.sha):
                 pinned = {"sha": pull.merge_commit_sha}
             else:
                 pinned = await pin_head(repo, pull, reference.sha)

@@ -31,6 +31,12 @@ class Reference:
     sha: str | None = None
     run_id: int | None = None
     attempt: int | None = None
+    branch: str | None = None
+
+    @property
+    def address(self) -> str:
+        """The repository, with its host if that is known."""
+        return f"https://{self.host}/{self.repo}" if self.host else self.repo or ""
 
 
 def parse_reference(text: str) -> Reference:

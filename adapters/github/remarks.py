@@ -6,8 +6,9 @@ from typing import Any
 
 from wakeon.adapters.contract import Evaluation, Pending, Satisfied, Verdict, Watch
 from wakeon.adapters.github.checks import listed
-from wakeon.adapters.github.kind import head_moved, label, seconds
+from wakeon.adapters.github.kind import label, seconds
 from wakeon.adapters.github.payloads import Comment, Pull, Remark, Review
+from wakeon.adapters.github.pulls import head_moved
 from wakeon.adapters.github.requests import Approved, GitHubResource, MaintainerReply, Reviewed
 from wakeon.adapters.github.thread import Thread
 

@@ -113,11 +113,18 @@ class Repository:
     async def pulls_with(self, sha: str) -> list[payloads.Pull]:
         return await self._all(f"commits/{sha}/pulls", payloads.Pull)
 
-    async def pulls_from(self, owner: str, branch: str) -> list[payloads.Pull]:
-        return await self._all("pulls", payloads.Pull, head=f"{owner}:{branch}", state="all")
+    async def pulls_from(self, source: "Repository", branch: str) -> list[payloads.Pull]:
+        """The latest pull requests from a branch of this repository or of a fork, newest first."""
+        head = quote(f"{source.name.partition('/')[0]}:{branch}", safe="")
+        pulls = (await self._read(f"pulls?state=all&head={head}")).parse(list[payloads.Pull])
+        return [pull for pull in pulls if (pull.head_repo, pull.head_ref) == (source.name, branch)]
 
     async def full_sha(self, ref: str) -> str:
-        return (await self._read(f"commits/{ref}?per_page=1")).parse(payloads.Commit).sha
+        try:
+            reply = await self._read(f"commits/{quote(ref, safe='')}?per_page=1")
+        except NoSuchCommit:
+            raise NoSuchCommit(f"{ref} was never pushed to {self.name}") from None
+        return reply.parse(payloads.Commit).sha
 
     async def branch_tip(self, pull: payloads.Pull) -> str | None:
         """Where the pull request's branch really is, which its `head` follows with a lag."""

@@ -44,10 +44,11 @@ class GitHubResource(Resource):
     url: Annotated[str, StringConstraints(max_length=2000)] | None = Field(
         default=None, description="of a pull request, issue, commit or workflow run"
     )
-    repo: Text | None = Field(default=None, description="owner/name, with number, sha or runId")
+    repo: Text | None = Field(default=None, description="owner/name")
     number: Annotated[int, Field(gt=0, lt=MAX_ID), _without("#")] | None = None
     sha: Sha | None = None
     run_id: int | None = Field(default=None, gt=0, lt=MAX_ID)
+    branch: Text | None = Field(default=None, description="stands for its PR, else its tip")
 
     @model_validator(mode="after")
     def _names_one_thing(self) -> Self:
@@ -64,9 +65,11 @@ class GitHubResource(Resource):
             _agreed("sha", linked.sha, self.sha),
             _agreed("runId", linked.run_id, self.run_id),
             linked.attempt,
+            self.branch,
         )
-        if not (reference.repo and (reference.number or reference.sha or reference.run_id)):
-            raise ValueError("give `url`, or `repo` with `number`, `sha` or `runId`")
+        subject = reference.number or reference.sha or reference.run_id or reference.branch
+        if not (reference.repo and subject):
+            raise ValueError("give `url`, or `repo` with `number`, `sha`, `runId` or `branch`")
         return reference
 
 

@@ -16,8 +16,9 @@ from wakeon.adapters.contract import (
 )
 from wakeon.adapters.github import glance, remarks, states
 from wakeon.adapters.github.client import HOUR, Deleted
-from wakeon.adapters.github.kind import Kind, Watches, digest, label, pin_head, pull_named
+from wakeon.adapters.github.kind import Kind, Watches, digest, label
 from wakeon.adapters.github.payloads import Issue, Pull
+from wakeon.adapters.github.pulls import pin_head, pull_named
 from wakeon.adapters.github.references import Reference
 from wakeon.adapters.github.repository import Repository
 from wakeon.adapters.github.requests import Approved, GitHubResource, MaintainerReply, Reviewed
@@ -28,7 +29,7 @@ from wakeon.adapters.github.thread import Thread
 GLANCE_ABOVE = 50
 _OVERLAP = timedelta(minutes=1)
 
-# For each condition: how it is evaluated, and how a title ends.
+# For each condition: how it is evaluated, and how its title begins.
 _CONDITIONS: dict[str, tuple[Callable[[Any, Thread], Evaluation], str]] = {
     "merged": (states.merged, "merge of"),
     "closed": (states.closed, "closing of"),
@@ -65,6 +66,11 @@ class Threads(Kind[Condition, Reading]):
     name = "thread"
 
     async def pin(self, repo: Repository, reference: Reference, condition: Condition) -> Pin:
+        if reference.branch and not reference.number:
+            raise RequestRefused(
+                f"The branch {reference.branch} of {repo.name} has no open pull request. "
+                "Open one, or name the pull request."
+            )
         if (number := reference.number) is None:
             raise RequestRefused(f"`{condition.type}` needs a pull request's or issue's `number`.")
         issue = await _issue_or_pull(repo, number, condition)

@@ -3,6 +3,12 @@ import pytest
 from tests.github.cases import Stage
 from tests.github.rig import Rig
 from tests.github.simulator.server import TOKEN, GitHub
+from wakeon.adapters.github import adapter
+
+
+@pytest.fixture(autouse=True)
+def no_real_pauses(monkeypatch):
+    monkeypatch.setattr(adapter, "_PIN_RETRY_SECONDS", (0, 0, 0))
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""Answers recorded from live GitHub, and its documented examples, parse and mean what they should."""
+"""Answers recorded from live GitHub, and its documented examples, are read rightly."""
 
 import json
 from pathlib import Path

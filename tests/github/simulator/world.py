@@ -369,7 +369,6 @@ class Pull(Issue):
         self.branch, self.base, self.head_repo = branch, base, head_repo
         self.mergeable = True
         self.merged_at = self.stack_base = None
-        self.merge_sha = self.world.new_sha()
         self.queued = False
         self.reviews, self.inline, self.commits = [], [], []
 
@@ -380,12 +379,10 @@ class Pull(Issue):
         if not lagging:
             self.head = self.last_listed = commit
             self.commits.append(commit)
+            self.merge_sha = self.world.new_sha()
+            self.test_merge = self.repo.commits[self.merge_sha] = Commit(self.repo, self.merge_sha)
             self.updated_at = self.world.now()
         return commit
-
-    @property
-    def test_merge(self):
-        return self.repo.commits.setdefault(self.merge_sha, Commit(self.repo, self.merge_sha))
 
     def merge(self, login="maintainer"):
         if self.queued:
