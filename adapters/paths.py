@@ -17,11 +17,16 @@ from wakeon.messages.request import Caller
 # What a path that is not there yet raises.
 MISSING = (FileNotFoundError, NotADirectoryError)
 
+Kinds = tuple[int, ...]
+FILE = (stat.S_IFREG,)
+FILE_OR_FOLDER = (stat.S_IFREG, stat.S_IFDIR)
+
 _STORE_SUFFIXES = ("", "-wal", "-shm", "-journal", ".lock")
 # O_PATH, where there is one, passes through a folder that may be entered but not listed.
 _ENTER = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOLLOW
 _READ = os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW | os.O_NOCTTY
 _KINDS = {
+    stat.S_IFREG: "a regular file",
     stat.S_IFDIR: "a folder",
     stat.S_IFIFO: "a FIFO",
     stat.S_IFSOCK: "a socket",
@@ -55,7 +60,10 @@ class Reach:
 
     def resolve(self, path: str) -> str:
         """Where an absolute path leads now. It need not exist."""
-        real = os.path.realpath(path)
+        return self.permit(path, os.path.realpath(path))
+
+    def permit(self, path: str, real: str) -> str:
+        """Return `real`, which is where `path` leads, if the caller may look there."""
         if self._is_confined and not f"{real}/".startswith(self._root):
             raise PathRefused(
                 f"{path} leads outside the workspace {self._workspace}. Name a path inside it."
@@ -64,36 +72,36 @@ class Reach:
             raise _belongs_to_store(path)
         return real
 
-    def stat(self, path: str) -> os.stat_result:
-        """The state of a regular file or a folder. Raises `OSError` as `os.stat` does."""
+    def stat(self, path: str, kinds: Kinds = FILE_OR_FOLDER) -> os.stat_result:
+        """The state of a path that is one of `kinds`. Raises `OSError` as `os.stat` does."""
         with _parent_of(self.resolve(path)) as (folder, name):
-            return self.check(path, os.lstat(name, dir_fd=folder), stat.S_IFREG, stat.S_IFDIR)
+            return self.check(path, os.lstat(name, dir_fd=folder), kinds)
 
     def open(self, path: str) -> BinaryIO:
         """Open a regular file for reading. Raises `OSError` as `open` does. Cap what you read."""
         with _parent_of(self.resolve(path)) as (folder, name):
             # Merely opening a FIFO or a device has effects, so look first.
-            self.check(path, os.lstat(name, dir_fd=folder), stat.S_IFREG)
+            self.check(path, os.lstat(name, dir_fd=folder), FILE)
             descriptor = os.open(name, _READ, dir_fd=folder)
         opened = os.fstat(descriptor)
         try:
-            self.check(path, opened, stat.S_IFREG)
+            self.check(path, opened, FILE)
         except PathRefused:
             # Closing any descriptor of the store would drop SQLite's locks on it.
-            if not self._is_store(opened):
+            if not self.is_store(opened):
                 os.close(descriptor)
             raise
         return os.fdopen(descriptor, "rb")
 
-    def check(self, path: str, found: os.stat_result, *kinds: int) -> os.stat_result:
+    def check(self, path: str, found: os.stat_result, kinds: Kinds) -> os.stat_result:
         kind = stat.S_IFMT(found.st_mode)
         if kind not in kinds:
-            raise PathRefused(f"{path} is {_KINDS.get(kind, 'a device')}, not a regular file.")
-        if self._is_store(found):
+            raise PathRefused(f"{path} is {_KINDS.get(kind, 'a device')}, not {_KINDS[kinds[0]]}.")
+        if self.is_store(found):
             raise _belongs_to_store(path)
         return found
 
-    def _is_store(self, found: os.stat_result) -> bool:
+    def is_store(self, found: os.stat_result) -> bool:
         return (found.st_dev, found.st_ino) in self._store_inodes
 
     @cached_property

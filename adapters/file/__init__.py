@@ -1,0 +1,1 @@
+"""`file`: files that are ready, logs that say something, and folders that have gone quiet."""
