@@ -1,0 +1,197 @@
+"""Durable waits in LangGraph: a Session is a thread, and a wait is an interrupt."""
+
+import hashlib
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager
+from typing import Any, NoReturn, Self
+
+from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
+from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables.config import merge_configs
+from langchain_core.tools import BaseTool, StructuredTool
+from langgraph.prebuilt.tool_node import ToolCallRequest, ToolNode
+from langgraph.pregel import Pregel
+from langgraph.types import Command, Interrupt, StateSnapshot, interrupt
+
+from wakeon.hosts.framework import OVERTAKEN, FrameworkHost, call_key
+from wakeon.hosts.modes import WAIT_TOOLS
+from wakeon.messages.wake import Busy, Refused, Wake
+from wakeon.rendering import render
+from wakeon.tools import WAIT
+
+_MESSAGES = "messages"
+# LangGraph copies a run's metadata into each checkpoint that the run writes.
+_WAKE_ID = "wakeon_wake"
+
+_Answer = ToolMessage | Command[Any]
+
+
+class LangGraphHost(FrameworkHost):
+    """For a graph that has a checkpointer, keeps `messages` in its state and runs async."""
+
+    _graph: Pregel[Any, Any, Any, Any]
+
+    def tool_node(
+        self, tools: Sequence[BaseTool | Callable[..., Any]] = (), **options: Any
+    ) -> ToolNode:
+        """A `ToolNode` with your tools and wakeon's, which also holds follow-ups to their mode."""
+        own = [
+            StructuredTool(
+                name=each.name,
+                description=each.description,
+                args_schema=each.input_schema,
+                func=_misplaced,
+            )
+            for each in self.tool_definitions()
+        ]
+        return ToolNode([*tools, *own], awrap_tool_call=self._intercept, **options)
+
+    def serving(
+        self,
+        graph: Pregel[Any, Any, Any, Any],
+        config: RunnableConfig | None = None,
+        **options: Any,
+    ) -> Self:
+        """Use it with `async with`. Follow-ups pass `config` and `options` to `ainvoke`."""
+        if not graph.checkpointer:
+            raise ValueError("A wait needs a checkpointer: `builder.compile(checkpointer=...)`.")
+        self._graph, self._config = graph, config
+        self._options: dict[str, Any] = {"durability": "sync"} | options
+        return self
+
+    async def ainvoke(self, input: Any, config: RunnableConfig, **options: Any) -> Any:
+        """The graph's `ainvoke`, as a person's Turn. To stream, use `turn` around `astream`."""
+        async with self.turn(_thread(config)):
+            return await self._graph.ainvoke(input, config, **options)
+
+    @asynccontextmanager
+    async def turn(self, session_id: str) -> AsyncIterator[None]:
+        async with super().turn(session_id):
+            await self._close_open_calls(await self._state(session_id))
+            yield
+
+    async def obstacle(self, wake: Wake) -> Busy | Refused | None:
+        state = await self._state(wake.session_id)
+        if state.created_at is None:
+            return Refused("the thread does not exist")
+        if any(_wait_in(each) is None for each in state.interrupts):
+            return Busy("the thread is stopped at another interrupt")
+        return None
+
+    async def has_reached(self, wake: Wake) -> bool:
+        return _has_reached(wake, await self._state(wake.session_id))
+
+    async def follow_up(self, wake: Wake) -> Any:
+        state = await self._state(wake.session_id)
+        own = [each for each in state.interrupts if _is_for(wake, each)]
+        opening: Any
+        if own:
+            # By id, because a bare value would answer whichever interrupt came next.
+            opening = Command(resume={own[0].id: wake.id})
+        elif _has_reached(wake, state) and (state.interrupts or not state.tasks):
+            return state.values
+        elif _has_reached(wake, state) or (_has_open_call(wake, state) and not state.interrupts):
+            opening = None  # A crash cut off this follow-up, or the Turn that registered the wait.
+        else:
+            await self._close_open_calls(state)
+            opening = {_MESSAGES: [HumanMessage(render(wake), id=wake.id, name="wakeon")]}
+        config = merge_configs(
+            self._config, _config(wake.session_id), {"metadata": {_WAKE_ID: wake.id}}
+        )
+        return await self._graph.ainvoke(opening, config, **self._options)
+
+    async def _intercept(
+        self, request: ToolCallRequest, execute: Callable[[ToolCallRequest], Awaitable[_Answer]]
+    ) -> _Answer:
+        call, config = request.tool_call, request.runtime.config
+        thread = _thread(config)
+
+        def answer(text: str, is_error: bool = False, **fields: Any) -> ToolMessage:
+            status = "error" if is_error else "success"
+            return ToolMessage(
+                text, tool_call_id=call["id"], name=call["name"], status=status, **fields
+            )
+
+        if refusal := self.forbids(thread, call["name"]):
+            return answer(refusal, is_error=True)
+        if call["name"] not in WAIT_TOOLS:
+            return await execute(request)
+
+        key = _key(config, call["id"])
+        if (wake := self.wake_of(thread)) and call_key(wake) == key:
+            return answer(render(wake), id=wake.id)
+        # Resuming runs the whole node again, and would repeat any call made beside this one.
+        is_alone = len(_open_calls(request.state)) <= 1
+        result = await self.call_tool(
+            thread, call["name"], call["args"], key=key, is_alone=is_alone
+        )
+        if result.end_turn:
+            wait = {"subscriptionId": result.end_turn.subscription_id, "question": result.question}
+            # This returns only if something else resumed it. The wake then comes as a message.
+            interrupt({"wakeon": wait})
+        return answer(result.text, result.is_error)
+
+    async def _close_open_calls(self, state: StateSnapshot) -> None:
+        """New input discards an interrupt, and model APIs reject a call that has no answer."""
+        answers = [
+            ToolMessage(OVERTAKEN, tool_call_id=call["id"], name=WAIT)
+            for call in _open_calls(state.values)
+            if call["name"] == WAIT
+        ]
+        if answers and state.tasks and all(map(_wait_in, state.interrupts)):
+            await self._graph.aupdate_state(state.config, {_MESSAGES: answers}, state.tasks[0].name)
+
+    async def _state(self, thread: str) -> StateSnapshot:
+        return await self._graph.aget_state(_config(thread), subgraphs=True)
+
+
+def _config(thread: str) -> RunnableConfig:
+    return {"configurable": {"thread_id": thread}}
+
+
+def _thread(config: RunnableConfig) -> str:
+    if (thread := config.get("configurable", {}).get("thread_id")) is None:
+        raise ValueError('A Turn needs a thread: `{"configurable": {"thread_id": ...}}`.')
+    return str(thread)
+
+
+def _key(config: RunnableConfig, call_id: str | None) -> str:
+    """The same each time the node is entered, and unique even if a model reuses its call ids.
+
+    It starts with the id of the outermost task, which the thread's state lists until it is done.
+    """
+    tasks = config["configurable"]["checkpoint_ns"]
+    outermost = tasks.partition("|")[0].rpartition(":")[2]
+    return f"{outermost}:{hashlib.sha256(f'{tasks} {call_id}'.encode()).hexdigest()[:32]}"
+
+
+def _open_calls(state: Any) -> list[Any]:
+    """The tool calls of the last message, if it is the model's."""
+    if isinstance(state, Mapping):
+        messages = state.get(_MESSAGES)
+    else:
+        messages = getattr(state, _MESSAGES, state)
+    last = messages[-1] if messages else None
+    return last.tool_calls if isinstance(last, AIMessage) else []
+
+
+def _wait_in(stop: Interrupt) -> dict[str, Any] | None:
+    return stop.value.get("wakeon") if isinstance(stop.value, dict) else None
+
+
+def _is_for(wake: Wake, stop: Interrupt) -> bool:
+    return (_wait_in(stop) or {}).get("subscriptionId") == wake.subscription_id
+
+
+def _has_reached(wake: Wake, state: StateSnapshot) -> bool:
+    inner = [task.state for task in state.tasks if isinstance(task.state, StateSnapshot)]
+    is_here = (state.metadata or {}).get(_WAKE_ID) == wake.id
+    return is_here or any(_has_reached(wake, each) for each in inner)
+
+
+def _has_open_call(wake: Wake, state: StateSnapshot) -> bool:
+    return any((call_key(wake) or "").startswith(f"{task.id}:") for task in state.tasks)
+
+
+def _misplaced(**_: Any) -> NoReturn:
+    raise RuntimeError("wakeon's tools run only in `host.tool_node(...)`, in a graph run async.")

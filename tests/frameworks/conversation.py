@@ -1,0 +1,325 @@
+"""What LangGraph and ADK must both do, written once against a rig for each.
+
+The scripted model obeys its last message. A person writes a JSON list of tool calls, and the
+`reason` of a wait lists the calls to make on waking.
+"""
+
+import asyncio
+import json
+import os
+import pickle
+import re
+import signal
+import sys
+import uuid
+from abc import abstractmethod
+
+import pytest
+
+from wakeon.hosts import framework
+from wakeon.hosts.framework import OVERTAKEN
+from wakeon.testing import Faults, HostRig, KilledHostContract
+
+
+def wait_on(name, *then):
+    request = {"source": "signal", "resource": {"name": name}, "condition": {"type": "received"}}
+    return ["WaitForEvent", request | {"reason": json.dumps(then)}]
+
+
+PUSH, READ_LOG = ["push", {}], ["read_log", {}]
+
+
+class ScriptedRig(HostRig):
+    def __init__(self):
+        self.options = {}
+        self.prompts = []
+        self.used = []
+        self.ended = []
+        self.before_answer = None
+        self.fatal_step = None
+        # What stays of a call that another message overtook.
+        self.overtaken = [OVERTAKEN]
+
+    @abstractmethod
+    async def say(self, session_id, text):
+        """Run a person's Turn."""
+
+    @abstractmethod
+    async def history(self, session_id):
+        """The stored conversation as (speaker, text), where the model speaks as "model"."""
+
+    def host_options(self):
+        defaults = {"read_only": ["read_log"], "on_follow_up": self.ended.append}
+        return defaults | {"drain_seconds": 0} | self.options
+
+    async def new_session(self):
+        return str(uuid.uuid4())
+
+    async def decide(self, prompt):
+        """The calls that the model makes, given the texts of all that it was sent."""
+        self.die_in("model")
+        self.prompts.append(prompt)
+        if self.before_answer:
+            await self.before_answer()
+        if reason := re.search('Your reason for waiting: (".*")', prompt[-1]):
+            return json.loads(json.loads(reason[1]))
+        return json.loads(prompt[-1]) if prompt[-1].startswith("[[") else []
+
+    def die_in(self, step):
+        if step == self.fatal_step:
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    async def die_following_up(self, store, session_id, step):
+        async with self.open(store) as (host, _):
+            self.fatal_step = step
+            await self.deliver(session_id, "a")
+            await host.until_idle()
+
+    def tools(self):
+        async def push() -> str:
+            """Push a commit."""
+            self.used.append("push")
+            return "pushed"
+
+        async def read_log() -> str:
+            """Read the log."""
+            self.die_in("tool")
+            self.used.append("read_log")
+            return "all is well"
+
+        return [push, read_log]
+
+    async def begin(self, *calls):
+        session_id = await self.new_session()
+        await self.say(session_id, json.dumps(calls))
+        return session_id
+
+    async def begin_waiting(self, request):
+        return await self.begin(["WaitForEvent", request])
+
+    async def follow_ups(self, session_id):
+        await self.host.until_idle()
+        history = await self.history(session_id)
+        woken = [place for place, (_, text) in enumerate(history) if "[wakeon wake_" in text]
+        for place in woken:
+            assert history[place + 1][0] == "model", "the model never answered its wake"
+            assert history[place + 1 : place + 3] != [("model", "Noted.")] * 2
+        return len(woken)
+
+    async def deliver(self, session_id, name):
+        """Send the signal, and return its wait once the Host has admitted the wake."""
+        waits = self.host.waits
+        (view,) = [view for view in await waits.waiting(session_id) if view.title.endswith(name)]
+        await waits.signal(name)
+        return await self.until(view.subscription_id, lambda view: view.delivery == "admitted")
+
+    async def until(self, subscription_id, holds):
+        async with asyncio.timeout(30):
+            while not holds(view := await self.host.waits.show(subscription_id)):
+                await asyncio.sleep(0.005)
+        return view
+
+    def hold_the_model(self):
+        """Returns the events that it has been reached, and that lets it go on."""
+        reached, go_on = asyncio.Event(), asyncio.Event()
+
+        async def hold():
+            self.before_answer = None
+            reached.set()
+            await go_on.wait()
+
+        self.before_answer = hold
+        return reached, go_on
+
+
+class ConversationContract(KilledHostContract):
+    @pytest.fixture
+    def store(self, tmp_path):
+        return tmp_path / "waits.db"
+
+    async def test_a_wait_ends_the_turn_and_the_wake_answers_its_call(self, rig, store):
+        async with rig.open(store) as (_, waits):
+            session_id = await rig.begin(wait_on("a"))
+            assert len(rig.prompts) == 1
+            view = await rig.deliver(session_id, "a")
+            assert await rig.follow_ups(session_id) == 1
+            assert len(await waits.list_waits(session_id, finished=True)) == 1
+            assert await rig.answers(session_id) == [rig.prompts[1][-1]]
+        assert len(rig.prompts) == 2
+        assert [(each.wake, each.error) for each in rig.ended] == [(view.wake, None)]
+
+    async def test_a_refused_request_goes_back_to_the_model(self, rig, store):
+        async with rig.open(store) as (_, waits):
+            session_id = await rig.begin(["WaitForEvent", wait_on("a")[1] | {"mode": "continue"}])
+            assert "comes from the Host" in rig.prompts[1][-1]
+            assert await waits.waiting(session_id) == []
+
+    async def test_a_duplicate_does_not_answer_a_later_wait(self, rig, store):
+        async with rig.open(store) as (host, _):
+            session_id = await rig.begin(wait_on("a", wait_on("b")))
+            first = await rig.deliver(session_id, "a")
+            await host.until_idle()
+            await host.admit(first.wake)
+            # Even past the record of admissions, as after a crash at the very end of the Turn.
+            await host._recover(first.wake)
+            assert (await rig.follow_ups(session_id), len(rig.prompts)) == (1, 2)
+            await rig.deliver(session_id, "b")
+            assert await rig.follow_ups(session_id) == 2
+
+    async def test_a_condition_that_comes_true_at_once_wakes_after_the_turn(self, rig, tmp_path):
+        (workspace := tmp_path / "work").mkdir()
+        rig.options = {"workspace": workspace}
+        async with rig.open(tmp_path / "waits.db") as (_, waits):
+            registering = Faults(waits).hang("api", "after:register")
+            session_id = await rig.new_session()
+            turn = asyncio.create_task(rig.say(session_id, json.dumps([wait_on("a")])))
+            await registering.reached.wait()
+            await waits.signal("a")
+            registering.release()
+            await turn
+            (view,) = await waits.list_waits(session_id, finished=True)
+            view = await rig.until(view.subscription_id, lambda view: view.delivery == "admitted")
+            assert await rig.follow_ups(session_id) == 1
+            assert view.wake.provenance.caller.workspace == str(workspace)
+
+    async def test_a_person_can_speak_while_it_waits(self, rig, store):
+        async with rig.open(store):
+            session_id = await rig.begin(wait_on("a"))
+            reached, go_on = rig.hold_the_model()
+            speaking = asyncio.create_task(rig.say(session_id, "Any news?"))
+            await reached.wait()
+            (view,) = await rig.host.waits.waiting(session_id)
+            await rig.host.waits.signal("a")
+            await rig.until(view.subscription_id, lambda view: view.held == "the Session is busy")
+            go_on.set()
+            await speaking
+            await rig.until(view.subscription_id, lambda view: view.delivery == "admitted")
+            assert await rig.follow_ups(session_id) == 1
+            assert await rig.answers(session_id) == rig.overtaken
+        assert "Any news?" in rig.prompts[-1] and "[wakeon" in rig.prompts[-1][-1]
+
+    async def test_an_earlier_wake_does_not_answer_a_later_call(self, rig, store):
+        async with rig.open(store):
+            session_id = await rig.begin(wait_on("a"))
+            await rig.say(session_id, json.dumps([wait_on("b")]))
+            for count, name in enumerate("ab", 1):
+                await rig.deliver(session_id, name)
+                assert await rig.follow_ups(session_id) == count
+                assert f"signal {name}" in rig.prompts[-1][-1]
+            assert await rig.answers(session_id) == rig.overtaken * 2
+
+    async def test_a_wait_beside_another_call_is_refused_and_repeats_nothing(self, rig, store):
+        async with rig.open(store) as (_, waits):
+            session_id = await rig.begin(PUSH, wait_on("a"))
+            assert (rig.used, await waits.waiting(session_id)) == (["push"], [])
+            assert "by itself" in rig.prompts[1][-1]
+
+    @pytest.mark.parametrize(
+        ("mode", "used"), [("analyze", ["read_log"]), ("continue", ["push", "read_log"])]
+    )
+    async def test_a_follow_up_is_held_to_its_mode(self, rig, store, mode, used):
+        rig.options = {"mode": mode}
+        async with rig.open(store) as (host, _):
+            session_id = await rig.begin(wait_on("a", PUSH, READ_LOG))
+            await rig.deliver(session_id, "a")
+            await host.until_idle()
+            assert sorted(rig.used) == used
+            await rig.say(session_id, json.dumps([PUSH]))
+            assert rig.used[len(used) :] == ["push"]
+
+    async def test_the_model_can_list_and_cancel_its_waits(self, rig, store):
+        async with rig.open(store) as (_, waits):
+            session_id = await rig.begin(wait_on("a"))
+            (view,) = await waits.waiting(session_id)
+            await rig.say(session_id, json.dumps([["ListWaits", {}]]))
+            assert view.subscription_id in rig.prompts[-1][-1]
+            cancel = ["CancelWait", {"subscriptionId": view.subscription_id}]
+            await rig.say(session_id, json.dumps([cancel]))
+            assert await waits.waiting(session_id) == []
+
+    @pytest.mark.parametrize("is_overtaken", [False, True])
+    async def test_a_follow_up_that_was_cut_off_is_carried_on(self, rig, store, is_overtaken):
+        async with rig.open(store):
+            session_id = await rig.begin(wait_on("a", READ_LOG, PUSH))
+            if is_overtaken:
+                await rig.say(session_id, "Any news?")
+            reached, _ = rig.hold_the_model()
+            await rig.deliver(session_id, "a")
+            await reached.wait()
+        async with rig.open(store):
+            assert await rig.follow_ups(session_id) == 1
+            assert (await rig.history(session_id))[-1] == ("model", "Noted.")
+        assert (rig.used, [each.error for each in rig.ended]) == (["read_log"], [None])
+
+    @pytest.mark.parametrize("step", ["model", "tool"])
+    async def test_a_follow_up_that_was_killed_is_carried_on(self, rig, store, step):
+        unopened = type(rig)()
+        async with rig.open(store):
+            session_id = await rig.begin(wait_on("a", READ_LOG))
+        script = (
+            "import asyncio, pickle, sys; f, *a = pickle.load(sys.stdin.buffer); asyncio.run(f(*a))"
+        )
+        child = await asyncio.create_subprocess_exec(
+            sys.executable, "-c", script, stdin=asyncio.subprocess.PIPE
+        )
+        await child.communicate(pickle.dumps((unopened.die_following_up, store, session_id, step)))
+        assert child.returncode == -signal.SIGKILL
+        async with rig.open(store):
+            assert await rig.follow_ups(session_id) == 1
+            assert (await rig.history(session_id))[-1] == ("model", "Noted.")
+        assert (rig.used, [each.error for each in rig.ended]) == (["read_log"], [None])
+
+    @pytest.mark.parametrize("point", ["before:register", "after:register"])
+    async def test_a_follow_up_cut_off_as_it_waits_again_waits_once(self, rig, store, point):
+        async with rig.open(store) as (_, waits):
+            session_id = await rig.begin(wait_on("a", wait_on("b")))
+            registering = Faults(waits).hang("api", point)
+            await rig.deliver(session_id, "a")
+            await registering.reached.wait()
+        async with rig.open(store) as (host, waits):
+            await host.until_idle()
+            await rig.deliver(session_id, "b")
+            assert await rig.follow_ups(session_id) == 2
+            assert len(await waits.list_waits(session_id, finished=True)) == 2
+
+    async def test_a_turn_cut_off_after_it_registered_still_wakes(self, rig, store):
+        async with rig.open(store) as (_, waits):
+            registered = Faults(waits).hang("api", "after:register")
+            session_id = await rig.new_session()
+            turn = asyncio.create_task(rig.say(session_id, json.dumps([wait_on("a")])))
+            await registered.reached.wait()
+            turn.cancel()
+            await asyncio.wait([turn])
+        async with rig.open(store):
+            await rig.deliver(session_id, "a")
+            assert await rig.follow_ups(session_id) == 1
+            assert len(await rig.answers(session_id)) == 1
+
+    async def test_a_follow_up_that_fails_is_reported_and_not_repeated(self, rig, store):
+        async def fail():
+            raise ConnectionError("the model is down")
+
+        async with rig.open(store) as (host, _):
+            session_id = await rig.begin(wait_on("a"))
+            rig.before_answer = fail
+            await rig.deliver(session_id, "a")
+            await host.until_idle()
+        async with rig.open(store) as (host, _):
+            await host.until_idle()
+        assert ([type(each.error) for each in rig.ended], len(rig.prompts)) == (
+            [ConnectionError],
+            2,
+        )
+
+    async def test_a_wake_that_could_not_be_stored_is_kept(self, rig, store, monkeypatch):
+        async def fail(wake):
+            raise ConnectionError("the framework's database is down")
+
+        monkeypatch.setattr(framework, "_FIRST_RETRY_SECONDS", 0)
+        async with rig.open(store) as (host, _):
+            session_id = await rig.begin(wait_on("a"))
+            host.follow_up = fail
+            await rig.deliver(session_id, "a")
+            assert await rig.follow_ups(session_id) == 0
+        async with rig.open(store):
+            assert await rig.follow_ups(session_id) == 1

@@ -1,0 +1,100 @@
+import json
+from contextlib import asynccontextmanager
+from typing import Any
+
+import pytest
+from google.adk.agents import LlmAgent
+from google.adk.models import BaseLlm, LlmResponse
+from google.adk.runners import Runner
+from google.adk.sessions.sqlite_session_service import SqliteSessionService
+from google.adk.tools import LongRunningFunctionTool
+from google.genai import types
+
+from tests.frameworks.conversation import ConversationContract, ScriptedRig, wait_on
+from wakeon.hosts.adk import AdkHost, session_key
+
+
+def text_of(part):
+    if part.function_response:
+        return next(iter(part.function_response.response.values()))
+    return part.text or ""
+
+
+class ScriptedLlm(BaseLlm):
+    decide: Any
+
+    async def generate_content_async(self, llm_request, stream=False):
+        parts = [part for content in llm_request.contents for part in content.parts]
+        # As real model APIs do, reject a call that has no answer.
+        asked = sum(part.function_call is not None for part in parts)
+        assert asked == sum(part.function_response is not None for part in parts)
+        calls = [
+            types.Part.from_function_call(name=name, args=arguments)
+            for name, arguments in await self.decide(list(map(text_of, parts)))
+        ]
+        yield LlmResponse(content=types.ModelContent(parts=calls or [types.Part(text="Noted.")]))
+
+
+class AdkRig(ScriptedRig):
+    @asynccontextmanager
+    async def open(self, store):
+        self.host = AdkHost(store, **self.host_options())
+        model = ScriptedLlm(model="scripted", decide=self.decide)
+        agent = LlmAgent(name="agent", model=model, tools=[*self.tools(), *self.host.tools()])
+        self.sessions = SqliteSessionService(str(store.with_name("sessions.db")))
+        runner = Runner(app_name="app", agent=agent, session_service=self.sessions)
+        async with runner, self.host.serving(runner):
+            yield self.host, self.host.waits
+
+    async def new_session(self, user_id="ada", session_id=None):
+        session = await self.sessions.create_session(
+            app_name="app", user_id=user_id, session_id=session_id
+        )
+        return session_key(user_id, session.id)
+
+    def address(self, key):
+        return dict(zip(("user_id", "session_id"), key.split("/"), strict=True))
+
+    async def say(self, session_id, text):
+        message = types.UserContent(text)
+        async for _ in self.host.run_async(**self.address(session_id), new_message=message):
+            pass
+
+    async def parts(self, session_id):
+        session = await self.sessions.get_session(app_name="app", **self.address(session_id))
+        contents = [event.content for event in session.events if event.content]
+        return [(content.role, part) for content in contents for part in content.parts]
+
+    async def history(self, session_id):
+        return [(role, text_of(part)) for role, part in await self.parts(session_id)]
+
+    async def answers(self, session_id):
+        return [
+            text_of(part)
+            for _, part in await self.parts(session_id)
+            if part.function_response and part.function_response.name == "WaitForEvent"
+        ]
+
+
+class TestAdk(ConversationContract):
+    @pytest.fixture
+    def rig(self):
+        return AdkRig()
+
+    async def test_the_response_carries_the_id_of_the_long_running_call(self, rig, store):
+        async with rig.open(store) as (host, _):
+            tool = host.tools()[0]
+            assert isinstance(tool, LongRunningFunctionTool) and tool.is_long_running
+            session_id = await rig.begin(wait_on("a"))
+            await rig.deliver(session_id, "a")
+            await host.until_idle()
+            _, call, response, _ = [part for _, part in await rig.parts(session_id)]
+            assert response.function_response.id == call.function_call.id
+
+    async def test_two_users_with_one_session_id_do_not_share_waits(self, rig, store):
+        async with rig.open(store) as (_, waits):
+            first, second = [await rig.new_session(user, "main") for user in ("ada", "bob")]
+            await rig.say(first, json.dumps([wait_on("a")]))
+            await rig.say(second, '[["ListWaits", {}]]')
+            assert rig.prompts[-1][-1] == "You have no waits."
+            assert len(await waits.waiting(first)) == 1

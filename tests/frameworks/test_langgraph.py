@@ -1,0 +1,122 @@
+import json
+from contextlib import asynccontextmanager
+
+import pytest
+from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
+from langchain_core.utils.function_calling import convert_to_openai_tool
+from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
+from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.prebuilt import tools_condition
+from langgraph.types import Command, interrupt
+
+from tests.frameworks.conversation import ConversationContract, ScriptedRig, wait_on
+from wakeon.hosts.langgraph import LangGraphHost
+
+
+def thread(session_id):
+    return {"configurable": {"thread_id": session_id}}
+
+
+class LangGraphRig(ScriptedRig):
+    def build(self):
+        async def model(state):
+            messages = state["messages"]
+            # As real model APIs do, reject a call that has no answer.
+            asked = sum(len(getattr(each, "tool_calls", ())) for each in messages)
+            assert asked == sum(isinstance(each, ToolMessage) for each in messages)
+            calls = [
+                {"name": name, "args": arguments, "id": f"call_{place}"}
+                for place, (name, arguments) in enumerate(
+                    await self.decide([each.text for each in messages])
+                )
+            ]
+            return {"messages": [AIMessage("" if calls else "Noted.", tool_calls=calls)]}
+
+        async def ask_a_person() -> str:
+            """Ask for approval."""
+            return interrupt("May I?")
+
+        builder = StateGraph(MessagesState)
+        builder.add_node("model", model)
+        builder.add_node("tools", self.host.tool_node([*self.tools(), ask_a_person]))
+        builder.add_edge(START, "model")
+        builder.add_conditional_edges("model", tools_condition)
+        builder.add_edge("tools", "model")
+        return builder
+
+    @asynccontextmanager
+    async def open(self, store):
+        async with AsyncSqliteSaver.from_conn_string(str(store.with_name("graph.db"))) as saver:
+            self.host = LangGraphHost(store, **self.host_options())
+            self.graph = self.build().compile(checkpointer=saver)
+            async with self.host.serving(self.graph):
+                yield self.host, self.host.waits
+
+    async def say(self, session_id, text):
+        await self.host.ainvoke({"messages": [HumanMessage(text)]}, thread(session_id))
+
+    async def messages(self, session_id):
+        return (await self.graph.aget_state(thread(session_id))).values["messages"]
+
+    async def history(self, session_id):
+        messages = await self.messages(session_id)
+        return [("model" if each.type == "ai" else each.type, each.text) for each in messages]
+
+    async def answers(self, session_id):
+        return [
+            each.text for each in await self.messages(session_id) if each.name == "WaitForEvent"
+        ]
+
+
+class SubgraphRig(LangGraphRig):
+    def __init__(self):
+        super().__init__()
+        # New input discards an unfinished subgraph, and the call with it.
+        self.overtaken = []
+
+    def build(self):
+        builder = StateGraph(MessagesState)
+        builder.add_node("agent", super().build().compile())
+        builder.add_edge(START, "agent")
+        return builder
+
+    async def messages(self, session_id):
+        state = await self.graph.aget_state(thread(session_id), subgraphs=True)
+        return (state.tasks[0].state if state.tasks else state).values["messages"]
+
+
+class TestLangGraph(ConversationContract):
+    @pytest.fixture
+    def rig(self):
+        return LangGraphRig()
+
+    async def test_a_wake_never_answers_a_question_to_a_person(self, rig, store):
+        async with rig.open(store) as (host, waits):
+            session_id = await rig.begin(wait_on("a"))
+            await rig.say(session_id, json.dumps([["ask_a_person", {}]]))
+            (view,) = await waits.waiting(session_id)
+            await waits.signal("a")
+            view = await rig.until(view.subscription_id, lambda view: view.held)
+            assert view.held == "the thread is stopped at another interrupt"
+            await host.ainvoke(Command(resume="Yes."), thread(session_id))
+            await rig.until(view.subscription_id, lambda view: view.delivery == "admitted")
+            assert await rig.follow_ups(session_id) == 1
+            assert ("tool", "Yes.") in await rig.history(session_id)
+
+    async def test_a_run_outside_the_host_is_told_what_to_do(self, rig, store):
+        async with rig.open(store):
+            opening = {"messages": [HumanMessage(json.dumps([wait_on("a")]))]}
+            with pytest.raises(RuntimeError, match=r"host\.turn"):
+                await rig.graph.ainvoke(opening, thread("t"))
+            assert await rig.host.waits.waiting("t") == []
+
+    async def test_a_model_is_shown_the_whole_schema(self, store):
+        host = LangGraphHost(store)
+        shown = convert_to_openai_tool(host.tool_node().tools_by_name["WaitForEvent"])["function"]
+        assert shown["parameters"] == host.tool_definitions()[0].input_schema
+
+
+class TestSubgraph(ConversationContract):
+    @pytest.fixture
+    def rig(self):
+        return SubgraphRig()
