@@ -19,7 +19,8 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC
 from email.utils import parsedate_to_datetime
-from functools import cache
+from functools import cache, reduce
+from operator import getitem
 from typing import Any, TypeVar
 
 import httpx
@@ -62,13 +63,15 @@ class Reply:
         except (ValueError, RecursionError):
             raise CouldNotLook(f"{self.url.host} did not answer with JSON") from None
 
-    def parse(self, shape: type[T]) -> T:
-        """The body as a `Payload`, a list of them, or any other type that pydantic knows."""
+    def parse(self, shape: type[T], *path: str) -> T:
+        """The body, or its part at `path`, as a `Payload` or any type that pydantic knows."""
+        validator: TypeAdapter[T] = _validator(shape)  # type: ignore[arg-type]
         try:
-            parsed: T = _validator(shape).validate_json(self.body)  # type: ignore[arg-type]
-        except ValueError:
+            if path:
+                return validator.validate_python(reduce(getitem, path, self.json()))
+            return validator.validate_json(self.body)
+        except (ValueError, LookupError, TypeError):
             raise CouldNotLook(f"{self.url.host} answered in an unexpected form") from None
-        return parsed
 
     def ok(self) -> "Reply":
         if not 200 <= self.status < 300:

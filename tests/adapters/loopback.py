@@ -82,8 +82,8 @@ class Server:
         self._handlers.discard(task)
 
 
-def closed_port():
+def closed_port(address="127.0.0.1", port=0):
     """A socket that holds a port and refuses connections, until `listen` is called on it."""
     held = socket.socket()
-    held.bind(("127.0.0.1", 0))
+    held.bind((address, port))
     return held
