@@ -1,0 +1,1 @@
+"""`linear`: an issue is assigned, reaches a state or loses its blockers."""
