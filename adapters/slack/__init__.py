@@ -1,0 +1,1 @@
+"""`slack`: a person replies in a thread or a channel."""
