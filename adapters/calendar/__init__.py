@@ -1,0 +1,1 @@
+"""`calendar`: a meeting in an iCalendar file or feed starts or ends."""
