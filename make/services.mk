@@ -3,10 +3,13 @@
 SERVICES := .tools/services
 SERVICE_TOOLS := $(addprefix $(SERVICES)/,$(addsuffix /installed,conda debian npm python))
 
-.PHONY: test-services install-services
+.PHONY: test-services bench-services install-services
 
 test-services: install install-services
 	$(BIN)/pytest -q tests/services
+
+bench-services: install install-services
+	$(BIN)/python -m benchmarks.services
 
 install-services: $(SERVICE_TOOLS)
 
