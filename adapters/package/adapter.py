@@ -90,8 +90,8 @@ class PackageAdapter(Adapter[Package, Available, PackageConnection]):
     def __init__(self, context: Context[PackageConnection]) -> None:
         super().__init__(context)
         self._tool_settings = Memo[Mapping[str, str]](context.now)
-        # By id. A wait keeps its index when a later client brings other settings.
-        self._known: dict[str, Index] = {}
+        # By id and project. A wait keeps its index when a later client brings other settings.
+        self._known: dict[tuple[str, str | None], Index] = {}
         self._clients: dict[Index, IndexClient] = {}
         # For each key and index, the last ETag and what was parsed under it.
         self._parsed: dict[str, dict[str, tuple[str | None, Any]]] = {}
@@ -114,7 +114,7 @@ class PackageAdapter(Adapter[Package, Available, PackageConnection]):
                 f"Cannot tell where to look for {name}: {error}. Give the address with `--index`, "
                 f"or as the connection's `{setting}`."
             ) from None
-        self._known |= {index.id: index for index in indexes}
+        self._remember(indexes, project)
         hosts = {index.id: index.host for index in indexes}
         return Pin(
             " ".join(filter(None, (ecosystem, name, *hosts, project))),
@@ -133,20 +133,19 @@ class PackageAdapter(Adapter[Package, Available, PackageConnection]):
     ) -> Sequence[tuple[str, Any]]:
         """For each index, its host and then its releases, None or why it could not be read."""
         pinned, resource = watches[0].pinned, watches[0].resource
+        project = pinned["project"]
         try:
-            indexes = await self._indexes(
-                pinned["ecosystem"], resource, pinned["project"], _READ_SECONDS
-            )
-            self._known |= {index.id: index for index in indexes}
+            indexes = await self._indexes(pinned["ecosystem"], resource, project, _READ_SECONDS)
+            self._remember(indexes, project)
         except CouldNotLook:
-            if not self._known.keys() >= pinned["indexes"].keys():
+            if not all((identity, project) in self._known for identity in pinned["indexes"]):
                 raise
         answers: list[tuple[str, Any]] = []
         for identity, host in pinned["indexes"].items():
             try:
-                if identity not in self._known:
+                if (identity, project) not in self._known:
                     raise AccessDenied(f"the settings no longer name the index on {host}")
-                answers.append((host, await self._releases(key, self._known[identity], pinned)))
+                answers.append(await self._releases(key, self._known[identity, project], pinned))
             except CouldNotLook as error:
                 answers.append((host, error))
         if all(isinstance(answer, CouldNotLook) for _, answer in answers):
@@ -222,6 +221,12 @@ class PackageAdapter(Adapter[Package, Available, PackageConnection]):
             return await pip_settings.indexes(tool, named, environ)
         return [npm_settings.registry(tool, named, resource.name)]
 
+    def _remember(self, indexes: Sequence[Index], project: str | None) -> None:
+        for index in indexes:
+            known = self._known.get((index.id, project))
+            if index.authorization or not (known and known.authorization):
+                self._known[index.id, project] = index
+
     async def _ask_tool(self, ecosystem: str, project: str | None) -> Mapping[str, str]:
         """A named index can be read without the tool, so its absence is no error yet."""
         try:
@@ -231,14 +236,15 @@ class PackageAdapter(Adapter[Package, Available, PackageConnection]):
         except CouldNotLook:
             return {}
 
-    async def _releases(self, key: str, index: Index, pinned: Mapping[str, Any]) -> Any:
+    async def _releases(self, key: str, index: Index, pinned: Mapping[str, Any]) -> tuple[str, Any]:
         form, name = _FORMATS[pinned["ecosystem"]], pinned["name"]
         if index not in self._clients:
             self._clients.setdefault(index, await IndexClient.open(index, self.context))
         reply = await self._clients[index].document(form.path(name), form.ACCEPT)
         if reply.status == 404:
-            return None
+            return index.host, None
         parsed, etag = self._parsed.setdefault(key, {}), reply.ok().headers.get("etag")
         if not (reply.unchanged and index.id in parsed and parsed[index.id][0] == etag):
             parsed[index.id] = etag, await asyncio.to_thread(form.parse, reply, name)
-        return parsed[index.id][1]
+        # An index may pass the question on to another, and the answer should say whose it is.
+        return reply.url.netloc.decode(), parsed[index.id][1]
