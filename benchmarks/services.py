@@ -174,7 +174,9 @@ def main():
     options = parser.parse_args()
     distinct = [f"app{number}" for number in range(options.waits)]
     shared = ["shared"] * options.waits
-    print("| Source | Resources | Processor time per registration | Requests to register |", end=" ")
+    print(
+        "| Source | Resources | Processor time per registration | Requests to register |", end=" "
+    )
     print("Polls in the first hour | Busiest quota window | Change noticed after |")
     for name in options.subjects or SUBJECTS:
         with (

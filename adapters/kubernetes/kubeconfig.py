@@ -17,7 +17,7 @@ from typing import Any
 
 import yaml  # type: ignore[import-untyped,unused-ignore]
 from lightkube.config.client_adapter import verify_cluster
-from lightkube.config.kubeconfig import KubeConfig, SingleConfig
+from lightkube.config.kubeconfig import SERVICE_ACCOUNT, KubeConfig, SingleConfig
 from lightkube.config.models import User
 from lightkube.core.exceptions import ConfigError
 from pydantic import AwareDatetime, Field
@@ -60,7 +60,7 @@ def load(paths: str, context: str | None, environ: Mapping[str, str]) -> Profile
     entries: dict[str, Any] = {}
     try:
         if not files and "KUBERNETES_SERVICE_HOST" in environ:
-            config = KubeConfig.from_service_account()
+            config = KubeConfig.from_service_account(SERVICE_ACCOUNT)
         elif files:
             config, entries = _merge(files)
         else:

@@ -1,12 +1,12 @@
 """`oci`: an image, chart or other artifact in an OCI registry."""
 
-import re
 from collections.abc import Sequence
 from typing import Annotated, ClassVar, Literal, Self
 
 import httpx
 from pydantic import AfterValidator, Field, model_validator
 
+from wakeon.adapters.allowlist import is_loopback
 from wakeon.adapters.contract import (
     AccessDenied,
     Adapter,
@@ -158,12 +158,12 @@ class OciAdapter(Adapter[Image, Condition, OciConnection]):
             raise RequestRefused(
                 f"An agent cannot name the registry {image.host}. This connection allows {allowed}."
             )
-        # As in Docker, a registry on this machine needs no TLS.
-        local = re.fullmatch(r"(localhost|127(\.\d+){3}|\[::1\])(:\d+)?", image.host)
         try:
-            return address(f"{'http' if local else 'https'}://{image.host}")
+            url = address(f"https://{image.host}")
         except ValueError:
             raise RequestRefused(f"`{image.host}` is not a valid host and port.") from None
+        # As in Docker, a registry on this machine needs no TLS.
+        return f"http://{image.host}" if is_loopback(httpx.URL(url).host) else url
 
     def _registry(self, url: str) -> Registry:
         if url not in self._registries:

@@ -35,8 +35,8 @@ class Hidden(CouldNotLook):
 
 
 class _Token(Payload, frozen=True):
-    token: str = ""
-    access_token: str = ""
+    token: str | None = None
+    access_token: str | None = None
     expires_in: float = 60
 
 
@@ -125,7 +125,7 @@ class Registry(_Challenged):
             self._challenge = {name.lower(): value.strip('"') for name, _, value in pairs}
 
     async def _fetch_token(self, repository: str) -> _Token:
-        realm = httpx.URL(self._challenge.get("realm", ""))
+        realm = self._realm()
         if not (self._trusts(realm) or (realm.scheme == "https" and realm.host)):
             raise AccessDenied(f"{self.host} names a token service that does not use HTTPS")
         service = _TokenService(str(realm), self.now, quota=self.quota)
@@ -146,6 +146,12 @@ class Registry(_Challenged):
             raise CouldNotLook(f"{realm.host} answered with no token")
         return token
 
+    def _realm(self) -> httpx.URL:
+        try:
+            return httpx.URL(self._challenge.get("realm", ""))
+        except httpx.InvalidURL:
+            raise CouldNotLook(f"{self.host} names its token service by no valid URL") from None
+
     def _trusts(self, realm: httpx.URL) -> bool:
         return any(same_origin(realm, each) for each in self._trusted)
 
@@ -158,7 +164,7 @@ class Registry(_Challenged):
 
     async def _hidden(self, repository: str) -> Hidden:
         message = f"{self.host}/{repository} is missing or private"
-        realm = httpx.URL(self._challenge.get("realm", ""))
+        realm = self._realm()
         if not await self._login():
             return Hidden(f"{message}, and there is no login for it")
         if not self._trusts(realm):

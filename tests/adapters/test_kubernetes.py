@@ -4,15 +4,15 @@ import json
 
 import pytest
 
+from tests.adapters.loopback import Answer
 from tests.adapters.scripted_server import (
     AGENT,
     USELESS,
-    Answer,
+    ScriptedServer,
     expect_only_errors,
     first_look,
     look,
     request,
-    scripted_server,
 )
 from wakeon import RequestRefused
 from wakeon.adapters.contract import AccessDenied, Pending
@@ -93,7 +93,7 @@ def test_an_image_is_compared_whole(running, expected):
 
 
 def listing(kind, *items, more=""):
-    return Answer(body={"kind": f"{kind}List", "metadata": {"continue": more}, "items": items})
+    return Answer({"kind": f"{kind}List", "metadata": {"continue": more}, "items": items})
 
 
 def config(server, user="{token: hush-hush}"):
@@ -106,7 +106,7 @@ def config(server, user="{token: hush-hush}"):
 
 @pytest.fixture
 async def server():
-    async with scripted_server() as api:
+    async with ScriptedServer() as api:
         api.script(f"{APPS}/deployments", listing("Deployment", workload()))
         api.script(f"{APPS}/replicasets", listing("ReplicaSet", workload("web-a")))
         yield api
@@ -138,8 +138,10 @@ class TestContract(AdapterContract):
         )
 
 
-def half_a_list(seen):
-    return Answer(410) if "continue" in seen.url.params else listing("Deployment", more="next")
+def half_a_list(asked):
+    return (
+        Answer(status=410) if "continue" in asked.url.params else listing("Deployment", more="next")
+    )
 
 
 async def test_only_a_whole_list_proves_a_deletion(server, waits):
@@ -148,7 +150,7 @@ async def test_only_a_whole_list_proves_a_deletion(server, waits):
         waits,
         registered,
         server,
-        [*USELESS.values(), Answer(404), Answer(body={"items": []}), half_a_list],
+        [*USELESS.values(), Answer(status=404), Answer({"items": []}), half_a_list],
     )
     server.fail(listing("Deployment"))
     assert (await look(waits, registered, 300)).status == "invalidated"
@@ -162,14 +164,14 @@ async def test_one_request_polls_a_whole_namespace(server, waits):
     for name in names:
         await waits.register(WAIT | {"resource": {"namespace": "shop", "deployment": name}}, AGENT)
     await advance(waits, 0)
-    server.seen.clear()
+    server.requests.clear()
     await advance(waits, 6)
-    assert [each.url.path for each in server.seen] == [f"{APPS}/deployments"]
+    assert [each.url.path for each in server.requests] == [f"{APPS}/deployments"]
 
 
 async def test_a_token_is_never_sent_without_tls(server, waits):
     await first_look(waits, WAIT)
-    assert server.seen and not any("authorization" in each.headers for each in server.seen)
+    assert server.requests and not any("authorization" in each.headers for each in server.requests)
 
 
 @pytest.mark.parametrize(
@@ -184,17 +186,17 @@ async def test_a_token_is_never_sent_without_tls(server, waits):
 async def test_an_agent_stays_within_its_connection(server, waits, resource, cause):
     with pytest.raises(RequestRefused, match=cause):
         await waits.register(WAIT | {"resource": WAIT["resource"] | resource}, AGENT)
-    assert server.seen == []
+    assert server.requests == []
 
 
 async def test_a_context_that_now_names_another_cluster_is_not_read(system, settings, tmp_path):
     async with system(settings=settings) as waits:
         registered = await waits.register(WAIT, AGENT)
-    async with scripted_server() as other:
+    async with ScriptedServer() as other:
         (tmp_path / "config").write_text(config(other.url))
         async with system(settings=settings) as waits:
             assert "another cluster" in (await look(waits, registered, 10)).error
-    assert other.seen == []
+    assert other.requests == []
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

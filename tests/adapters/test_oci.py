@@ -4,16 +4,16 @@ import hashlib
 
 import pytest
 
+from tests.adapters.loopback import Answer
 from tests.adapters.scripted_server import (
     AGENT,
     PERSON,
     USELESS,
-    Answer,
+    ScriptedServer,
     expect_only_errors,
     first_look,
     look,
     request,
-    scripted_server,
 )
 from wakeon import BadSettings, RequestRefused
 from wakeon.adapters.oci.reference import parse_reference
@@ -30,8 +30,8 @@ ENVIRON = {"SECRET": "hush-hush", "DOCKER_CONFIG": "/absent"}
 
 @pytest.fixture
 async def server():
-    async with scripted_server() as registry:
-        registry.script("/v2/", Answer(body={}))
+    async with ScriptedServer() as registry:
+        registry.script("/v2/", Answer({}))
         yield registry
 
 
@@ -53,20 +53,20 @@ def demand_tokens(registry, service):
     """Returns the tokens that the registry accepts."""
     valid = []
     realm = f'realm="{service.url}/token",service="a,b",scope="repository:shop/web:pull,push"'
-    challenge = Answer(401, headers={"www-authenticate": f"Bearer {realm}"})
+    challenge = Answer(status=401, headers={"www-authenticate": f"Bearer {realm}"})
 
-    def issue(seen):
-        if seen.headers["authorization"] != basic("reader", "hush-hush"):
-            return Answer(401)
-        assert dict(seen.url.params) == {"service": "a,b", "scope": "repository:shop/web:pull"}
-        valid.append(f"Bearer token-{len(service.seen)}")
-        return Answer(body={"access_token": valid[-1].split()[1], "expires_in": 300})
+    def issue(asked):
+        if asked.headers.get("authorization") != basic("reader", "hush-hush"):
+            return Answer(status=401)
+        assert dict(asked.url.params) == {"service": "a,b", "scope": "repository:shop/web:pull"}
+        valid.append(f"Bearer token-{len(service.requests)}")
+        return Answer({"access_token": valid[-1].split()[1], "expires_in": 300})
 
-    def guard(seen):
-        if seen.url.path == "/token":
-            return issue(seen)
-        if seen.headers["authorization"] in valid:
-            return registry.routes.get(seen.url.path, Answer(404))
+    def guard(asked):
+        if asked.url.path == "/token":
+            return issue(asked)
+        if asked.headers.get("authorization") in valid:
+            return registry.routes.get(asked.url.path, Answer(status=404))
         return challenge
 
     service.script("/token", issue)
@@ -81,8 +81,8 @@ class TestContract(AdapterContract):
         return Scenario(
             WAIT,
             lambda: server.script(MANIFEST, PUSHED),
-            break_reads=lambda: server.script(MANIFEST, Answer(500)),
-            repair_reads=lambda: server.script(MANIFEST, Answer(404)),
+            break_reads=lambda: server.script(MANIFEST, Answer(status=500)),
+            repair_reads=lambda: server.script(MANIFEST, Answer(status=404)),
             secrets=["hush-hush", "Bearer token"],
             settings=settings,
             options={"environ": ENVIRON},
@@ -91,7 +91,7 @@ class TestContract(AdapterContract):
 
 async def test_a_useless_answer_is_no_image(server, waits):
     registered = await waits.register(WAIT, AGENT)
-    page = Answer(body=b"<html>Sign in</html>")
+    page = Answer(b"<html>Sign in</html>")
     await expect_only_errors(
         waits,
         registered,
@@ -108,55 +108,55 @@ async def test_a_token_is_reused_until_rejected_and_no_poll_counts_as_a_pull(ser
     valid.clear()
     server.script(MANIFEST, PUSHED)
     assert (await look(waits, registered, 100)).wake.evidence["digest"] == DIGEST
-    assert {each.method for each in server.seen if each.url.path == MANIFEST} == {"HEAD"}
+    assert {each.method for each in server.requests if each.url.path == MANIFEST} == {"HEAD"}
 
 
 @pytest.mark.parametrize("trusted", [True, False])
 async def test_another_origin_gets_the_password_only_if_named(server, system, settings, trusted):
-    async with scripted_server() as service:
+    async with ScriptedServer() as service:
         demand_tokens(server, service)
         server.script(MANIFEST, PUSHED)
         if trusted:
             settings["connections"]["oci"]["token_url"] = service.url
         async with system(settings=settings, environ=ENVIRON) as waits:
             view = await first_look(waits, WAIT)
-    assert (view.status, bool(service.seen)) == (
+    assert (view.status, bool(service.requests)) == (
         ("satisfied", True) if trusted else ("active", False)
     )
 
 
 async def test_a_denied_repository_may_be_one_that_is_not_pushed_yet(server, waits):
     demand_tokens(server, server)
-    server.script(MANIFEST, Answer(403))
+    server.script(MANIFEST, Answer(status=403))
     registered = await waits.register(WAIT, AGENT)
     assert "missing or private" in (await look(waits, registered, 1_800)).error
-    server.script(MANIFEST, Answer(404))
+    server.script(MANIFEST, Answer(status=404))
     assert (await look(waits, registered, 300)).error is None
-    server.script(MANIFEST, Answer(403))
+    server.script(MANIFEST, Answer(status=403))
     assert (await look(waits, registered, 1_800)).wake.outcome == "failed"
 
 
 async def test_an_old_registry_without_the_digest_header_is_hashed(server, waits):
-    server.script(MANIFEST, Answer(body=b"{}", headers=TYPE))
+    server.script(MANIFEST, Answer(b"{}", headers=TYPE))
     evidence = (await first_look(waits, WAIT)).wake.evidence
     assert evidence["digest"] == f"sha256:{hashlib.sha256(b'{}').hexdigest()}"
 
 
 async def test_only_a_person_may_name_another_registry_and_it_gets_no_credential(waits):
-    async with scripted_server() as other:
-        other.fail(Answer(401, headers={"www-authenticate": 'Basic realm="other"'}))
+    async with ScriptedServer() as other:
+        other.fail(Answer(status=401, headers={"www-authenticate": 'Basic realm="other"'}))
         elsewhere = request("oci", {"image": f"{other.host}/shop/web:1.0"})
         with pytest.raises(RequestRefused, match="agent cannot name the registry"):
             await waits.register(elsewhere, AGENT)
         with pytest.raises(RequestRefused, match="`repositories`"):
             await waits.register(request("oci", {"image": "payroll:1"}), AGENT)
-        assert other.seen == []
+        assert other.requests == []
         assert "denied access" in (await first_look(waits, elsewhere, PERSON)).error
-    assert not any("authorization" in each.headers for each in other.seen)
+    assert not any("authorization" in each.headers for each in other.requests)
 
 
 async def test_there_is_no_default_registry_and_a_web_site_is_none(server, system):
-    server.script("/v2/", Answer(302, headers={"location": "/"}))
+    server.script("/v2/", Answer(status=302, headers={"location": "/"}))
     async with system(environ={}) as waits:
         for image, cause in [("nginx", "names no registry"), (f"{server.host}/a", "registry API")]:
             with pytest.raises(RequestRefused, match=cause):

@@ -2,16 +2,16 @@
 
 import pytest
 
+from tests.adapters.loopback import Answer
 from tests.adapters.scripted_server import (
     AGENT,
     PERSON,
     USELESS,
-    Answer,
+    ScriptedServer,
     expect_only_errors,
     first_look,
     look,
     request,
-    scripted_server,
 )
 from wakeon import RequestRefused
 from wakeon.adapters.package import npm_settings, pip_settings
@@ -20,6 +20,7 @@ from wakeon.testing import AdapterContract, Scenario
 
 PAGE = "/simple/shop-client/"
 WAIT = request("package", {"name": "Shop_Client", "version": "1.2"})
+HTML = {"content-type": "text/html; charset=utf-8"}
 ENVIRON = {"SECRET": "hush-hush"}
 
 
@@ -32,12 +33,12 @@ def files(*names, yanked=False, **headers):
 
 def link(attributes=""):
     anchor = f'<a href="../f/shop_client-1.2%2Bcpu-py3-none-any.whl#sha256=0" {attributes}>x</a>'
-    return Answer(body=anchor.encode())
+    return Answer(anchor.encode(), headers=HTML)
 
 
 @pytest.fixture
 async def server():
-    async with scripted_server() as index:
+    async with ScriptedServer() as index:
         yield index
 
 
@@ -77,7 +78,7 @@ class TestContract(AdapterContract):
         (files("shop_client-1.2.tar.gz", yanked="broken"), False),
         (link(), True),
         (link("data-yanked"), False),
-        (Answer(body=b"<html>Sign in to get shop-client 1.2</html>"), False),
+        (Answer(b"<html>Sign in to get shop-client 1.2</html>", headers=HTML), False),
     ],
 )
 async def test_a_python_version_needs_a_file_that_is_not_yanked(server, waits, answer, published):
@@ -95,11 +96,11 @@ async def test_a_python_version_needs_a_file_that_is_not_yanked(server, waits, a
     ],
 )
 async def test_an_npm_version_is_an_exact_key(server, waits, document, published):
-    server.script("/@shop%2fclient", Answer(body={"name": "@shop/client", **document}))
+    server.script("/@shop%2fclient", Answer({"name": "@shop/client", **document}))
     wait = request("package", {"name": "@shop/client", "version": "1.2.0"}) | {"connection": "npm"}
     view = await first_look(waits, wait)
     assert (view.status, view.error) == ("satisfied" if published else "active", None)
-    assert server.seen[0].headers["authorization"] == "Bearer hush-hush"
+    assert server.requests[0].headers["authorization"] == "Bearer hush-hush"
 
 
 async def test_a_useless_answer_is_no_version(server, waits):
@@ -109,23 +110,25 @@ async def test_a_useless_answer_is_no_version(server, waits):
 
 async def test_versions_of_one_project_share_a_conditional_read(server, waits):
     page = files("shop_client-1.1.tar.gz", etag='"1"')
-    server.script(PAGE, lambda seen: Answer(304) if seen.headers["if-none-match"] else page)
+    server.script(
+        PAGE, lambda asked: Answer(status=304) if "if-none-match" in asked.headers else page
+    )
     for version in ("1.2", "1.3", "2.0"):
         wait = request("package", {"name": "shop-client", "version": version})
         registered = await waits.register(wait, AGENT)
     await look(waits, registered)
-    server.seen.clear()
+    server.requests.clear()
     view = await look(waits, registered, 6)
     assert view.last_seen == "not published yet; the highest is 1.1"
-    assert [each.headers["if-none-match"] for each in server.seen] == ['"1"']
+    assert [each.headers["if-none-match"] for each in server.requests] == ['"1"']
 
 
 async def test_a_redirect_to_another_index_carries_no_credential(server, waits):
-    async with scripted_server() as other:
+    async with ScriptedServer() as other:
         other.script(PAGE, link())
-        server.script(PAGE, Answer(303, headers={"location": other.url + PAGE}))
-        assert (await first_look(waits, WAIT)).status == "satisfied"
-    assert "authorization" not in other.seen[0].headers
+        server.script(PAGE, Answer(status=303, headers={"location": other.url + PAGE}))
+        assert (await first_look(waits, WAIT)).wake.evidence["index"] == other.host
+    assert "authorization" not in other.requests[0].headers
 
 
 async def test_a_token_in_the_path_of_pips_index_is_not_stored(server, system, tmp_path):

@@ -2,16 +2,16 @@
 
 import pytest
 
+from tests.adapters.loopback import Answer
 from tests.adapters.scripted_server import (
     AGENT,
     PERSON,
     USELESS,
-    Answer,
+    ScriptedServer,
     expect_only_errors,
     first_look,
     look,
     request,
-    scripted_server,
 )
 from wakeon import RequestRefused, WakeonError
 from wakeon.adapters.s3 import aws
@@ -33,13 +33,13 @@ def stored(modified="Mon, 01 Jun 2026 10:00:00 GMT"):
 
 
 def error(status, code, **headers):
-    return Answer(status, f"<Error><Code>{code}</Code></Error>".encode(), headers)
+    return Answer(f"<Error><Code>{code}</Code></Error>".encode(), status, headers)
 
 
 @pytest.fixture
 async def server():
-    async with scripted_server() as s3:
-        s3.script("/builds", Answer(body=b"<ListBucketResult></ListBucketResult>"))
+    async with ScriptedServer() as s3:
+        s3.script("/builds", Answer(b"<ListBucketResult></ListBucketResult>"))
         yield s3
 
 
@@ -72,7 +72,10 @@ class TestContract(AdapterContract):
 async def test_a_useless_answer_is_no_object(server, waits):
     registered = await waits.register(WAIT, AGENT)
     await expect_only_errors(
-        waits, registered, server, [*USELESS.values(), Answer(302, headers={"location": "/login"})]
+        waits,
+        registered,
+        server,
+        [*USELESS.values(), Answer(status=302, headers={"location": "/login"})],
     )
 
 
@@ -99,10 +102,10 @@ async def test_lost_access_ends_as_failed(server, waits, code):
 
 
 async def test_it_signs_again_for_the_buckets_region(server, waits):
-    def only_in_ireland(seen):
-        if "/eu-west-1/s3/" not in seen.headers["authorization"]:
+    def only_in_ireland(asked):
+        if "/eu-west-1/s3/" not in asked.headers["authorization"]:
             return error(301, "PermanentRedirect", **{"x-amz-bucket-region": "eu-west-1"})
-        return server.routes[seen.url.path]
+        return server.routes[asked.url.path]
 
     server.script(OBJECT, stored())
     server.fail(only_in_ireland)
@@ -118,7 +121,7 @@ async def test_an_empty_marker_that_is_written_again_was_replaced(server, waits)
 
 
 async def test_a_credential_stays_with_its_connection(server, waits):
-    async with scripted_server() as other:
+    async with ScriptedServer() as other:
         for resource, caller, cause in [
             ({"endpoint": other.url}, AGENT, "agent cannot set `resource.endpoint`"),
             ({"profile": "admin"}, AGENT, "agent cannot set `resource.profile`"),
@@ -127,7 +130,7 @@ async def test_a_credential_stays_with_its_connection(server, waits):
         ]:
             with pytest.raises(RequestRefused, match=cause):
                 await waits.register(WAIT | {"resource": WAIT["resource"] | resource}, caller)
-    assert server.seen == other.seen == []
+    assert server.requests == other.requests == []
 
 
 def test_the_endpoint_follows_the_region_and_not_the_daemons_own_variables(monkeypatch):

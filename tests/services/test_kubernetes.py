@@ -9,7 +9,7 @@ import pytest
 
 from tests.adapters.scripted_server import AGENT, PERSON, first_look, look, request
 from tests.services.cluster import deployment, kubernetes
-from tests.services.process import until
+from tests.services.process import LOOPBACK, until
 from tests.services.tool import expect_a_wake_from_the_tool
 from wakeon import RequestRefused, WakeonError
 from wakeon.testing import AdapterContract, Scenario, advance
@@ -279,6 +279,21 @@ async def test_a_token_file_is_read_again_once_its_token_is_rejected(app, system
             await waits.register(app.wait(), AGENT)
         token.write_text(f"{cluster.tokens['watcher']}\n")
         assert result(await first_look(waits, app.wait())) == SUCCEEDED
+
+
+async def test_inside_a_pod_it_uses_the_service_account(
+    app, system, cluster, tmp_path, monkeypatch
+):
+    (tmp_path / "token").write_text(cluster.tokens["watcher"])
+    (tmp_path / "namespace").write_text(app.namespace)
+    (tmp_path / "ca.crt").symlink_to(cluster.folder / "server.crt")
+    monkeypatch.setattr("wakeon.adapters.kubernetes.kubeconfig.SERVICE_ACCOUNT", tmp_path)
+    monkeypatch.setenv("KUBERNETES_SERVICE_HOST", LOOPBACK)
+    monkeypatch.setenv("KUBERNETES_SERVICE_PORT", cluster.url.rpartition(":")[2])
+    app.apply("web:1", replicas=0)
+    async with system(settings=settings(tmp_path / "absent")) as waits:
+        wait = request("kubernetes", {"deployment": "web"}, "rollout")
+        assert result(await first_look(waits, wait)) == SUCCEEDED
 
 
 async def test_files_merge_as_in_kubectl_and_the_context_is_pinned(app, system, cluster, tmp_path):
