@@ -87,8 +87,8 @@ class LoopActor(pykka.Actor):
         self.actor_inbox.actor = self
         self.actor_stopped = self.actor_inbox  # type: ignore[assignment]
         self._actor_ref = pykka.ActorRef(self)
-        self._handler: asyncio.Task[None] | None = None
-        self._helpers: set[asyncio.Task[None]] | None = None
+        self.handler: asyncio.Task[None] | None = None
+        self._helpers: dict[asyncio.Task[None], None] | None = None
 
     @staticmethod
     def _create_actor_inbox() -> Mailbox:
@@ -99,7 +99,7 @@ class LoopActor(pykka.Actor):
         return Reply()
 
     def _start_actor_loop(self) -> None:
-        self._handler = self.runtime.spawn(self._drain())
+        self.handler = self.runtime.spawn(self._drain())
 
     async def receive(self, message: Any) -> Any:
         """Handle one message. The next one waits until this returns."""
@@ -157,9 +157,10 @@ class LoopActor(pykka.Actor):
         if not self.is_alive:
             return None
         task = self.runtime.spawn(linked())
-        self._helpers = self._helpers or set()
-        self._helpers.add(task)
-        task.add_done_callback(self._helpers.discard)
+        # A dict and not a set, so that tasks are cancelled in an order that replays.
+        self._helpers = self._helpers or {}
+        self._helpers[task] = None
+        task.add_done_callback(self._helpers.pop)
         return task
 
     async def commit(
@@ -180,7 +181,7 @@ class LoopActor(pykka.Actor):
             return
         mailbox = self.actor_inbox
         unhandled, mailbox.actor, mailbox.queue = mailbox.queue or (), None, None
-        for task in (self._handler, *(self._helpers or ())):
+        for task in (self.handler, *(self._helpers or ())):
             if task is not None and task is not asyncio.current_task():
                 task.cancel()
         for envelope in unhandled:
@@ -208,7 +209,7 @@ class LoopActor(pykka.Actor):
                 handled += 1
                 if handled % _HANDLED_AT_ONCE == 0:
                     await asyncio.sleep(0)
-            mailbox.queue = self._handler = None
+            mailbox.queue = self.handler = None
         except BaseException as error:
             if envelope is not None:
                 self.on_dead_letter(envelope.message)

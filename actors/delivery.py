@@ -16,7 +16,7 @@ from wakeon.actors.runtime import CHUNK, DELIVERY, STORE_RETRY_SECONDS, Runtime
 from wakeon.actors.transitions import Revisit
 from wakeon.messages import backoff
 from wakeon.messages.base import record
-from wakeon.messages.errors import StoreUnavailable
+from wakeon.messages.errors import StoreUnavailable, WakeonError
 from wakeon.messages.lifecycle import Deliver
 from wakeon.messages.text import one_line
 from wakeon.messages.views import UndeliveredWake
@@ -48,7 +48,7 @@ class Recover:
 
 
 class _Entry:
-    __slots__ = ("attempts", "delivery", "fresh", "held", "subscription_id", "timer")
+    __slots__ = ("attempts", "delivery", "fresh", "held", "subscription_id", "timer", "was_busy")
 
     def __init__(self, subscription_id: str) -> None:
         self.subscription_id = subscription_id
@@ -58,6 +58,7 @@ class _Entry:
         self.attempts = 0
         self.held: str | None = None
         self.timer: Timer | None = None
+        self.was_busy = False
 
 
 class _Line:
@@ -193,27 +194,40 @@ class DeliveryActor(LoopActor):
             elif stored.delivery == "claimed":
                 in_doubt.setdefault(stored.wake.turn_id, []).append(stored.wake)
             elif stored.delivery == "pending" and (
-                wake := await self._prepare(line, stored.wake, is_fresh)
+                wake := await self._prepare(line, stored, is_fresh)
             ):
                 unclaimed.append(wake)
-
         for offered_before in in_doubt.values():
-            if all(map(self.runtime.host.deduplicates, offered_before)):
-                await self._offer(line, offered_before, in_doubt=True)
+            await self._offer_again(line, offered_before)
+        shares_turn = self.runtime.host.takes_together
+        together = [wake for wake in unclaimed if shares_turn(wake)]
+        for group in [together, *([wake] for wake in unclaimed if wake not in together)]:
+            if group:
+                await self._claim_and_offer(line, group)
+
+    async def _claim_and_offer(self, line: _Line, unclaimed: list[Wake]) -> None:
+        turn = {"turn_id": unclaimed[0].turn_id}
+        unclaimed[1:] = [wake.model_copy(update=turn) for wake in unclaimed[1:]]
+        claimed = await self.commit(wakes.claim, unclaimed)
+        for wake in unclaimed:
+            entry = line.entries[wake.subscription_id]
+            if any(wake is each for each in claimed):
+                entry.delivery = "claimed"
             else:
-                await self._settle(line, offered_before, "uncertain", _UNKNOWN_FATE)
-        if unclaimed:
-            turn = {"turn_id": unclaimed[0].turn_id}
-            unclaimed[1:] = [wake.model_copy(update=turn) for wake in unclaimed[1:]]
-            claimed = await self.commit(wakes.claim, unclaimed)
-            for wake in unclaimed:
-                entry = line.entries[wake.subscription_id]
-                if any(wake is each for each in claimed):
-                    entry.delivery = "claimed"
-                else:
-                    self._make_due(line, entry)  # The store will say who came first.
-            if claimed:
-                await self._offer(line, claimed, in_doubt=False)
+                self._make_due(line, entry)  # The store will say who came first.
+        if claimed:
+            await self._offer(line, claimed, in_doubt=False)
+
+    async def _offer_again(self, line: _Line, offered: list[Wake]) -> None:
+        """Repeat an offer of unknown fate: the same bytes, until the Host says it has no Turn."""
+        if not all(map(self.runtime.host.deduplicates, offered)):
+            await self._settle(line, offered, "uncertain", _UNKNOWN_FATE)
+            return
+        if all(line.entries[wake.subscription_id].was_busy for wake in offered):
+            checked = [await self._prepare(line, StoredWake(w, "claimed"), False) for w in offered]
+            offered = await self.commit(wakes.claim, [*filter(None, checked)], "claimed")
+        if offered:
+            await self._offer(line, offered, in_doubt=True)
 
     async def _load(self, entry: _Entry) -> tuple[StoredWake | None, bool]:
         wake, entry.fresh = entry.fresh, None
@@ -226,14 +240,16 @@ class DeliveryActor(LoopActor):
             entry.held = stored.held
         return stored, False
 
-    async def _prepare(self, line: _Line, wake: Wake, is_fresh: bool) -> Wake | None:
+    async def _prepare(self, line: _Line, stored: StoredWake, is_fresh: bool) -> Wake | None:
+        wake = stored.wake
         if not is_fresh:
             wake = await refreshed(self.runtime, self._providers, wake)
         try:
             allowed = self.runtime.host.authorise(wake)
         except Exception as error:
             warn("policy_failed", error, wake=wake.id)
-            await self._settle(line, [wake], "pending", f"the policy raised {type(error).__name__}")
+            cause = f"the policy raised {type(error).__name__}"
+            await self._settle(line, [wake], stored.delivery, cause)
             return None
         if isinstance(allowed, Refused):
             await self._settle(line, [wake], "refused", allowed.reason)
@@ -244,6 +260,8 @@ class DeliveryActor(LoopActor):
         runtime = self.runtime
         await runtime.point(DELIVERY, "before:admit")
         line.idled = False
+        for wake in offered:
+            line.entries[wake.subscription_id].was_busy = False
         try:
             answer = await runtime.bounded(
                 runtime.settings.limits.admit_seconds, runtime.host.offer(offered)
@@ -252,7 +270,9 @@ class DeliveryActor(LoopActor):
             if not self.is_alive:
                 raise
             warn("admit_failed", error, wake=offered[0].id)
+            # Only wakeon's own errors are known to hold no secret.
             cause = f"the Host's admit ended in {type(error).__name__}"
+            cause = str(error) if isinstance(error, WakeonError) else cause
             if all(map(runtime.host.deduplicates, offered)):
                 await self._settle(line, offered, "claimed", cause)
             else:
@@ -268,8 +288,10 @@ class DeliveryActor(LoopActor):
                 # After an offer of unknown fate the claim stands, so that no cancel can report
                 # success for a Turn that did start.
                 await self._settle(line, offered, "claimed" if in_doubt else "pending", reason)
-                for wake in offered if line.idled else ():
-                    self._make_due(line, line.entries[wake.subscription_id])
+                for entry in (line.entries[wake.subscription_id] for wake in offered):
+                    entry.was_busy = True
+                    if line.idled:
+                        self._make_due(line, entry)
 
     async def _settle(
         self, line: _Line, offered: list[Wake], delivery: Delivery, held: str | None

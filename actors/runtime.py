@@ -37,6 +37,8 @@ class HostLink(Protocol):
 
     def deduplicates(self, wake: Wake) -> bool: ...
 
+    def takes_together(self, wake: Wake) -> bool: ...
+
     def denies_observing(self, watch: AnyWatch) -> str | None: ...
 
     def authorise(self, wake: Wake) -> Wake | Refused: ...
@@ -89,7 +91,7 @@ class Runtime:
         # For each actor in a handler, the number of the message that it is on.
         self.handling: dict[LoopActor, int] = {}
         self.messages_begun = 0
-        self.tasks: set[asyncio.Task[Any]] = set()
+        self.tasks: dict[asyncio.Task[Any], None] = {}
         # Tasks that wait for something outside the actors: the disk, a provider or the Host.
         self.outside: dict[object, asyncio.Task[Any] | None] = {}
         self.on_crash: Callable[[LoopActor, BaseException], None] = lambda actor, error: None
@@ -125,8 +127,8 @@ class Runtime:
     def spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         # A fresh context, so that no task inherits variables from whoever happened to prompt it.
         task = self.loop.create_task(work, context=self._context.copy())
-        self.tasks.add(task)
-        task.add_done_callback(self.tasks.discard)
+        self.tasks[task] = None
+        task.add_done_callback(self.tasks.pop)
         return task
 
     def query(

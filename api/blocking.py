@@ -49,6 +49,7 @@ class BlockingWaitSystem:
     person_spoke = _blocking(WaitSystem.person_spoke)
     waiting = _blocking(WaitSystem.waiting)
     delete_session = _blocking(WaitSystem.delete_session)
+    find = _blocking(WaitSystem.find)
     show = _blocking(WaitSystem.show)
     list_waits = _blocking(WaitSystem.list_waits)
     result = _blocking(WaitSystem.result)
@@ -99,7 +100,7 @@ class BlockingWaitSystem:
         if (loop := self._loop) is None:
             raise Unavailable("This BlockingWaitSystem is not open. Use it in a `with` block.")
         if os.getpid() != self._pid:
-            raise Unavailable("A WaitSystem does not survive fork(). Open it in the child.")
+            raise Unavailable("A WaitSystem does not survive fork(). Open it after forking.")
         if threading.current_thread() is self._thread:
             raise RuntimeError("A policy or an async admit cannot make a blocking call to wakeon.")
         return asyncio.run_coroutine_threadsafe(call(), loop).result()

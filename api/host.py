@@ -12,7 +12,8 @@ class Host(Protocol):
     It may also define:
 
     `admit_together(wakes)`: like `admit`, for the wakes of one Session that are due together.
-    They share a `turn_id`, and are offered through this method alone.
+    They share a `turn_id`, and are offered through this method alone. A wake for which
+    `takes_together(wake)` is False comes in a list of its own.
 
     `deduplicates(wake) -> bool`: False if the Host cannot record the wake's id atomically with
     the Turn. An offer of unknown fate then shows as `uncertain` and is not repeated.

@@ -52,12 +52,10 @@ class Link:
         return answer
 
     def deduplicates(self, wake: Wake) -> bool:
-        ask = getattr(self._host, "deduplicates", True)
-        try:
-            return bool(ask(wake) if callable(ask) else ask)
-        except Exception as error:
-            warn("host_callback_failed", error, callback="deduplicates")
-            return False
+        return self._can("deduplicates", wake)
+
+    def takes_together(self, wake: Wake) -> bool:
+        return self._can("takes_together", wake)
 
     def denies_observing(self, watch: AnyWatch) -> str | None:
         try:
@@ -92,6 +90,14 @@ class Link:
         for followers in self.followers.values():
             for follower in followers:
                 follower.set()
+
+    def _can(self, ability: str, wake: Wake) -> bool:
+        ask = getattr(self._host, ability, True)
+        try:
+            return bool(ask(wake) if callable(ask) else ask)
+        except Exception as error:
+            warn("host_callback_failed", error, callback=ability)
+            return False
 
     async def _offer_in_thread(self, session_id: str, offered: Any) -> Any:
         """A thread cannot be cancelled, so one that overran holds up its own Session alone."""

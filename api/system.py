@@ -233,6 +233,12 @@ class WaitSystem:
             raise UnknownWait(f"{problem} `{one_line(subscription_id, 60)}`.")
         return found[0]
 
+    async def find(self, key: str, caller: Caller) -> WaitView | None:
+        """The wait that the Session registered under this key, if there is one."""
+        self._running()
+        earlier = await self._registrar.find(caller, key)
+        return await self.show(earlier[0].id) if earlier else None
+
     async def list_waits(
         self, session_id: str | None = None, *, finished: bool = False, limit: int = 100
     ) -> list[WaitView]:
@@ -284,7 +290,7 @@ class WaitSystem:
         if self._tree is None:
             raise Unavailable("This WaitSystem is not open. Use it in a `with` block.")
         if os.getpid() != self._owner_pid:
-            raise Unavailable("A WaitSystem does not survive fork(). Open it in the child.")
+            raise Unavailable("A WaitSystem does not survive fork(). Open it after forking.")
         return self._tree
 
     def _running(self) -> Tree:

@@ -7,6 +7,9 @@ from pathlib import Path
 from wakeon.messages.errors import StoreInUse
 
 _held: set["OwnerLock"] = set()
+# Stores that were open at a fork. SQLite in the child believes that it still has their file
+# locks and takes none, so that any other program could then discard its commits.
+_inherited: set[Path] = set()
 
 
 class OwnerLock:
@@ -17,6 +20,11 @@ class OwnerLock:
 
     def __init__(self, store: Path) -> None:
         self.path = store.with_name(f"{store.name}.lock")
+        if self.path in _inherited:
+            raise StoreInUse(
+                f"This process was forked while {store} was open, so SQLite cannot use it safely "
+                "here. Open it only after forking, or start a new process."
+            )
         self._descriptor = os.open(self.path, os.O_RDWR | os.O_CREAT, 0o600)
         try:
             fcntl.flock(self._descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -36,6 +44,7 @@ class OwnerLock:
 def _release_in_child() -> None:
     # A forked child would otherwise hold the lock after its parent had let go.
     for lock in list(_held):
+        _inherited.add(lock.path)
         lock.release()
 
 

@@ -37,15 +37,15 @@ def undelivered(db: Connection) -> list[tuple[str, str]]:
     ).fetchall()
 
 
-def claim(db: Connection, wakes: Sequence[Wake]) -> list[Wake]:
+def claim(db: Connection, wakes: Sequence[Wake], origin: Delivery = "pending") -> list[Wake]:
     """Fix the bytes to offer. Returns the wakes that no cancel or reader has taken first."""
     return [
         wake
         for wake in wakes
         if db.execute(
             """UPDATE wakes SET delivery = 'claimed', payload = ?
-            WHERE subscription_id = ? AND delivery = 'pending'""",
-            (wake.model_dump_json(), wake.subscription_id),
+            WHERE subscription_id = ? AND delivery = ?""",
+            (wake.model_dump_json(), wake.subscription_id, origin),
         ).rowcount
     ]
 

@@ -56,7 +56,7 @@ class Tree:
             self._hangs.stop()
             self._stop_actors()
             try:
-                if tasks := runtime.tasks - {asyncio.current_task()}:
+                if tasks := [each for each in runtime.tasks if each is not asyncio.current_task()]:
                     for task in tasks:
                         task.cancel()
                     await asyncio.wait(tasks, timeout=_CANCEL_SECONDS)

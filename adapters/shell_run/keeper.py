@@ -18,7 +18,9 @@ from pathlib import Path
 STOP_GRACE_SECONDS = 5
 
 
-def keep(folder: Path, control: int, limit: float | None, command: list[str]) -> None:
+def keep(
+    folder: Path, control: int, limit: float | None, command: list[str], env: dict[str, str]
+) -> None:
     news, wakeup = os.pipe()
     os.set_blocking(wakeup, False)
     signal.set_wakeup_fd(wakeup)
@@ -26,7 +28,7 @@ def keep(folder: Path, control: int, limit: float | None, command: list[str]) ->
         signal.signal(number, lambda *_: None)
 
     try:
-        process = subprocess.Popen(command, process_group=0)
+        process = subprocess.Popen(command, env=env, stdin=subprocess.DEVNULL, process_group=0)
     except OSError as error:
         print(f"wakeon: cannot run {command[0]}: {error.strerror}", file=sys.stderr, flush=True)
         code = 127 if isinstance(error, FileNotFoundError) else 126
@@ -85,8 +87,10 @@ def write_durably(path: Path, data: object) -> None:
 
 if __name__ == "__main__":
     _, task_folder, alive, control_pipe, seconds, *arguments = sys.argv
+    # Not inherited, because Python changes the locale in its own environment.
+    environment = json.load(sys.stdin)
     # The starter reaps this first process at once, so that it never has a zombie to collect.
     if os.fork() == 0:
-        keep(Path(task_folder), int(control_pipe), float(seconds) or None, arguments)
+        keep(Path(task_folder), int(control_pipe), float(seconds) or None, arguments, environment)
         os.close(int(alive))
     os._exit(0)

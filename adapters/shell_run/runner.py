@@ -22,6 +22,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from wakeon.messages.errors import Unavailable
+
 TAIL_BYTES = 4_000
 
 _REF = re.compile(r"run-[0-9a-f]{16}")
@@ -116,31 +118,32 @@ class Runner:
         Register the wait inside the block: a refusal then starts nothing, and a crash leaves an
         orphaned task that wakes its Session, never a command that no one waits for.
         """
-        self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         task = Task(self.folder / f"run-{os.urandom(8).hex()}")
-        task.folder.mkdir(mode=0o700)
         with ExitStack() as opened:
             try:
-                pipes = []
-                for name in ("alive", "control"):
-                    os.mkfifo(task.folder / name, 0o600)
-                    pipes.append(os.open(task.folder / name, os.O_RDWR))
-                    opened.callback(os.close, pipes[-1])
-                log = opened.enter_context(task.log_path.open("ab"))
-                _describe(task, command, session_id)
+                with _explained(f"Cannot keep a command's record in {self.folder}"):
+                    self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+                    task.folder.mkdir(mode=0o700)
+                    pipes = []
+                    for name in ("alive", "control"):
+                        os.mkfifo(task.folder / name, 0o600)
+                        pipes.append(os.open(task.folder / name, os.O_RDWR))
+                        opened.callback(os.close, pipes[-1])
+                    log = opened.enter_context(task.log_path.open("ab"))
+                    _describe(task, command, session_id)
                 yield task
                 keeper = [sys.executable, "-I", "-S", str(_KEEPER), str(task.folder)]
-                subprocess.run(
-                    [*keeper, *map(str, pipes), str(kill_after or 0), *command],
-                    cwd=cwd,
-                    env=env,
-                    stdin=subprocess.DEVNULL,
-                    stdout=log,
-                    stderr=log,
-                    pass_fds=pipes,
-                    start_new_session=True,
-                    check=True,
-                )
+                with _explained("Cannot start the command"):
+                    subprocess.run(
+                        [*keeper, *map(str, pipes), str(kill_after or 0), *command],
+                        cwd=cwd,
+                        input=json.dumps(dict(os.environ if env is None else env)).encode(),
+                        stdout=log,
+                        stderr=log,
+                        pass_fds=pipes,
+                        start_new_session=True,
+                        check=True,
+                    )
             except Exception:
                 shutil.rmtree(task.folder, ignore_errors=True)
                 raise
@@ -160,6 +163,14 @@ class Runner:
 
     def _tasks(self) -> Iterator[Task]:
         return map(Task, self.folder.glob("run-*"))
+
+
+@contextmanager
+def _explained(attempt: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise Unavailable(f"{attempt}: {error.strerror}.") from error
 
 
 def _describe(task: Task, command: Sequence[str], session_id: str) -> None:

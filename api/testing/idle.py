@@ -3,6 +3,8 @@
 import asyncio
 import weakref
 
+from wakeon.actors.runtime import STORE, Runtime
+from wakeon.actors.store import StoreActor
 from wakeon.system import WaitSystem
 from wakeon.testing.clock import FakeClock
 
@@ -30,7 +32,7 @@ async def wait_until_idle(waits: WaitSystem) -> None:
     runtime, quiet, spins = tree.runtime, 0, 0
     while quiet < _QUIET_TURNS:
         seen = runtime.messages_begun
-        if any(task not in _hanging for task in runtime.outside.values()):
+        if _is_working_outside(runtime):
             # The store answers in microseconds, so spin briefly before yielding the processor.
             spins += 1
             await asyncio.sleep(0 if spins < _SPINS else _RECHECK_SECONDS)
@@ -40,6 +42,18 @@ async def wait_until_idle(waits: WaitSystem) -> None:
         await asyncio.sleep(0)
         is_quiet = runtime.messages_begun == seen and not tree.providers.has_hints
         quiet = quiet + 1 if is_quiet else 0
+
+
+def _is_working_outside(runtime: Runtime) -> bool:
+    # A call to a provider may itself be waiting for a store or a quota that was made to hang.
+    is_blocked = any(
+        actor.handler in _hanging and actor.address.startswith((STORE, "quota:"))
+        for actor in runtime.handling
+    )
+    return any(
+        task not in _hanging and (not is_blocked or isinstance(owner, StoreActor))
+        for owner, task in runtime.outside.items()
+    )
 
 
 async def advance(waits: WaitSystem, seconds: float) -> None:
