@@ -18,15 +18,15 @@ RESTARTS, RESTART_SECONDS = 5, 20
 _WOKEN_PER_RESTART = 10
 
 
-def measure(peer: str, waits: int, folder: Path) -> Figures:
+def measure(peer: str, waits: int, gc_threshold: int | None, folder: Path) -> Figures:
     """The store stays in `folder`, with nearly `waits` open waits."""
-    figures = _phase(peer, {"folder": str(folder), "waits": waits})
+    order = {"folder": str(folder), "gc_threshold": gc_threshold}
+    figures = _phase(peer, order | {"waits": waits})
     sample, deadline = figures.pop("sample"), now() + RESTART_SECONDS
     restarts: list[Figures] = []
     while len(restarts) < RESTARTS and now() < deadline:
         wake = sample[len(restarts) :: RESTARTS][:_WOKEN_PER_RESTART]
-        order = {"folder": str(folder), "waits": waits, "wake": wake, "spawned_at": now()}
-        restarts.append(_phase(peer, order))
+        restarts.append(_phase(peer, order | {"waits": waits, "wake": wake, "spawned_at": now()}))
         waits -= len(wake)
     repeated = sum(each["repeated"] for each in (figures, *restarts))
     medians = {name: statistics.median(each[name] for each in restarts) for name in restarts[0]}

@@ -228,6 +228,8 @@ def main(peer: Peer) -> None:
     """The one argument is JSON, from `benchmarks/peers/runner.py`."""
     order = json.loads(sys.argv[1])
     waits = order["waits"]
+    if order["gc_threshold"] is not None:
+        gc.set_threshold(order["gc_threshold"])
 
     async def run() -> None:
         await peer.start(Path(order["folder"]), waits)

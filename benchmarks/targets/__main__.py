@@ -16,14 +16,14 @@ from benchmarks.targets import latency, machine, report, terminal
 PARKED_FACTOR = 10
 
 
-def parked(waits: int, folder: Path) -> Figures:
-    return runner.measure("wakeon", waits, folder) | terminal.on_full_store(folder)
+def parked(waits: int, gc_threshold: int | None, folder: Path) -> Figures:
+    return runner.measure("wakeon", waits, gc_threshold, folder) | terminal.on_full_store(folder)
 
 
-def parts(waits: int) -> dict[str, Callable[[Path], Figures]]:
+def parts(waits: int, gc_threshold: int | None) -> dict[str, Callable[[Path], Figures]]:
     return {
-        **{peer: partial(runner.measure, peer, waits) for peer in report.SYSTEMS},
-        "parked": partial(parked, PARKED_FACTOR * waits),
+        **{peer: partial(runner.measure, peer, waits, gc_threshold) for peer in report.SYSTEMS},
+        "parked": partial(parked, PARKED_FACTOR * waits, gc_threshold),
         "latency": latency.measure,
         "terminal": terminal.measure,
     }
@@ -31,11 +31,12 @@ def parts(waits: int) -> dict[str, Callable[[Path], Figures]]:
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.targets", description=__doc__)
-    parser.add_argument("--parts", default=",".join(parts(0)), help="default: %(default)s")
+    parser.add_argument("--parts", default=",".join(parts(0, None)), help="default: %(default)s")
     parser.add_argument("--waits", type=int, default=10_000, help="`parked` has ten times as many")
+    parser.add_argument("--gc-threshold", type=int, help="run `gc.set_threshold` in every system")
     parser.add_argument("--json", type=Path, help="also write every figure to this file")
     options = parser.parse_args()
-    known, chosen = parts(options.waits), options.parts.split(",")
+    known, chosen = parts(options.waits, options.gc_threshold), options.parts.split(",")
     if unknown := [name for name in chosen if name not in known]:
         parser.error(f"There is no part `{unknown[0]}`. Choose from {', '.join(known)}.")
     if options.waits < 100:
@@ -56,6 +57,8 @@ def main() -> int:
     if options.json:
         options.json.write_text(json.dumps(results, indent=2))
     print(machine.describe(runner.TOOLS, time.monotonic() - began, load), end="\n\n")
+    if options.gc_threshold is not None:
+        print(f"Not the default: every system ran `gc.set_threshold({options.gc_threshold})`.\n")
     print(report.render(results, options.waits, PARKED_FACTOR * options.waits, failed))
     return 1 if failed else 0
 
