@@ -16,7 +16,7 @@ _SECTIONS = {
     "See and steer waits": ("list", "show", "attach", "cancel", "pause", "resume", "redeliver"),
     "Send a signal": ("signal",),
     "Coding agents": ("install", "uninstall", "doctor", "mcp"),
-    "The daemon": ("status", "sources", "serve", "stop"),
+    "The daemon and the shell": ("status", "sources", "serve", "stop", "completion"),
 }
 _REFUSALS = ("refused", "unknown_wait", "bad_settings", "bad_message")
 

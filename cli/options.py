@@ -40,4 +40,3 @@ class Duration(click.ParamType[float]):
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print only JSON.")
 watch_option = click.option("--watch", is_flag=True, help="Keep it up to date until Ctrl-C.")
-id_argument = click.argument("subscription_id", metavar="ID")

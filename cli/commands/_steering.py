@@ -2,7 +2,8 @@
 
 import click
 
-from wakeon.cli.options import id_argument, json_option
+from wakeon.cli.ids import id_argument
+from wakeon.cli.options import json_option
 from wakeon.cli.words import print_json, state_of
 from wakeon.hosts.daemon.client import Client
 from wakeon.messages.text import inert

@@ -3,7 +3,8 @@ from contextlib import nullcontext
 import click
 
 from wakeon.cli import waiting
-from wakeon.cli.options import id_argument, json_option
+from wakeon.cli.ids import id_argument
+from wakeon.cli.options import json_option
 
 
 @click.command("attach")

@@ -1,6 +1,7 @@
 import click
 
-from wakeon.cli.options import id_argument, json_option
+from wakeon.cli.ids import id_argument
+from wakeon.cli.options import json_option
 from wakeon.cli.words import print_json
 from wakeon.hosts.daemon.client import Client
 
