@@ -7,13 +7,26 @@ INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraints co
 EDITABLE := --config-settings-package wakeon:editable_mode=strict --editable
 SOURCE_FOLDERS := $(shell find api actors adapters cli hosts messages persistence supervisor \
 	-type d -not -name __pycache__)
-# These need servers, clients or frameworks, and have targets of their own.
-HEAVY_TESTS := tests/agents tests/frameworks tests/services tests/oracles
+# These need servers, clients, frameworks or a package index, and have targets of their own.
+HEAVY_TESTS := tests/agents tests/frameworks tests/services tests/oracles tests/install
 
-.PHONY: test demo lint format install install-all lock
+.PHONY: test test-install simulate fences reference demo lint format install install-all lock
 
 test: install
 	$(BIN)/pytest -q -n 2 $(addprefix --ignore=,$(HEAVY_TESTS))
+
+test-install: install
+	$(BIN)/pytest -q tests/install
+
+simulate: install
+	WAKEON_FULL_SWEEP=1 $(BIN)/pytest -q --timeout 0 tests/simulation/test_crash_sweep.py
+	$(BIN)/python -m tests.simulation.run --seeds 10000
+
+fences: install
+	$(BIN)/python -m tests.simulation.fences
+
+reference: install
+	$(BIN)/python -m tests.reference
 
 demo: install
 	@$(BIN)/python examples/demo.py
