@@ -120,6 +120,12 @@ class Result:
         return self.source.html_url if self.source else None
 
     @property
+    def ended_at(self) -> float | None:
+        source = self.source
+        at = source.completed_at if isinstance(source, Check) else source and source.updated_at
+        return at.timestamp() if at else None
+
+    @property
     def key(self) -> str:
         """Changes whenever this result is replaced, even by an equal one."""
         match self.source:

@@ -17,6 +17,7 @@ from wakeon.adapters.contract import (
 from wakeon.adapters.github import ci_report, glance
 from wakeon.adapters.github.checks import (
     ACTIONS,
+    REPLACEMENT_SECONDS,
     Judgement,
     Requirements,
     Snapshot,
@@ -48,6 +49,7 @@ _ACTIONS_APP_ID = 15368
 # After a push, checks are about to appear even though nothing is running yet.
 _STARTING_SECONDS = 120
 _LOOK_DURING_HOLD_SECONDS = 10
+_CLOCK_ERROR_SECONDS = 600
 # GraphQL omits a few kinds of result, so REST reads a commit whose glance has stood still.
 _VERIFY_IDLE_SECONDS, _VERIFY_SECONDS = 30, 900
 
@@ -154,7 +156,7 @@ class Ci(Kind[RequiredCi, Reading]):
         return reading
 
     def evaluate(self, watch: CiWatch, snapshot: Reading) -> Evaluation:
-        judgement = snapshot.judge(watch)
+        judgement = _with_hold(watch, snapshot)
         if judgement.hold and snapshot.head in (None, watch.pinned["sha"]):
             deciding = judgement.failures or judgement.required
             claim = judgement.state, sorted((result.key, result.state) for result in deciding)
@@ -259,6 +261,23 @@ class Ci(Kind[RequiredCi, Reading]):
                     statuses = (*snapshot.statuses, *await repo.statuses(pull.merge_commit_sha))
                     reading = replace(reading, snapshot=replace(snapshot, statuses=statuses))
         return reading
+
+
+def _with_hold(watch: CiWatch, reading: Reading) -> Judgement:
+    """The judgement, with the time that it must stand, given what only this wait knows."""
+    judgement = reading.judge(watch)
+    if judgement.state is State.PASSED and reading.head and not judgement.hold:
+        # Opening a pull request starts again, a moment later, what the push has already passed.
+        from_push = any(each.run and each.run.event == "push" for each in judgement.required)
+        started = any(run.event == "pull_request" for run in reading.snapshot.runs)
+        if from_push and not started and reading.at - watch.registered_at < REPLACEMENT_SECONDS:
+            return replace(judgement, hold=REPLACEMENT_SECONDS)
+    if judgement.state is State.PASSED or judgement.failures:
+        # After downtime, GitHub's own times show that nothing has changed for long enough.
+        ends = [each.ended_at or reading.at for each in judgement.failures or judgement.required]
+        if reading.at - max(watch.registered_at, *ends) > judgement.hold + _CLOCK_ERROR_SECONDS:
+            return replace(judgement, hold=0)
+    return judgement
 
 
 def _hurried(watch: CiWatch, reading: Reading) -> bool:

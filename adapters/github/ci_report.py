@@ -6,8 +6,8 @@ from typing import Any
 from wakeon.adapters.contract import Invalidated, Pending, Satisfied, Verdict
 from wakeon.adapters.github.checks import Judgement, Requirements, Result, State, listed
 from wakeon.adapters.github.failures import describe, worst_first
-from wakeon.adapters.github.kind import digest, label, seconds
-from wakeon.adapters.github.payloads import PASSING, Check
+from wakeon.adapters.github.kind import digest, label
+from wakeon.adapters.github.payloads import PASSING
 from wakeon.adapters.github.requests import RequiredCi
 
 _MAX_ROWS = 60
@@ -49,7 +49,7 @@ def pending(judgement: Judgement, requirements: Requirements) -> Pending:
         parts.insert(0, f"{passed} of {_counted(required, requirements)} passed")
     if failures := judgement.failures:
         parts.append(f"{_named(failures)}; confirming that nothing replaces it")
-    elif judgement.hold:
+    elif judgement.state is not State.PENDING:
         parts.append(f"making sure that nothing changes for {judgement.hold:g} s")
     elif not judgement.obstacles:
         parts.append(f"waiting for {listed(r.name for r in required if not r.passed)}")
@@ -97,14 +97,13 @@ def verdict(
         if requirements.rule == "everything" and all(r.state == "skipped" for r in required):
             outcome, headline = "neutral", f"CI ran nothing on {name}"
     evidence["checks"] = _rows(judgement)[:_MAX_ROWS]
-    ends = [r.source.completed_at for r in deciding if isinstance(r.source, Check)]
     return Satisfied(
         "; ".join([headline, *remarks]),
         outcome,
         evidence,
         version=sha,
         event_id=f"ci:{sha}:{digest(sorted(result.key for result in deciding))}",
-        occurred_at=seconds(max(filter(None, ends), default=None)),
+        occurred_at=max((result.ended_at or 0 for result in deciding), default=0) or None,
     )
 
 

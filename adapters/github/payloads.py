@@ -122,6 +122,7 @@ class Run(Progress):
     run_number: int
     run_attempt: int = 1
     run_started_at: datetime | None = None
+    updated_at: datetime | None = None
     check_suite_id: int | None = None
     html_url: str | None = None
 
@@ -149,6 +150,7 @@ class Status(Payload):
     state: str
     description: str | None = None
     target_url: str | None = None
+    updated_at: datetime | None = None
 
 
 class RequiredCheck(Payload):

@@ -96,6 +96,7 @@ class RunTerminal(Condition):
 
     type: Literal["run_terminal"] = "run_terminal"
     attempt: int | None = Field(default=None, gt=0, le=1000, description="this or a later one")
+    fresh: bool = Field(default=False, description="you just asked for a re-run")
 
 
 class Merged(Condition):

@@ -42,6 +42,8 @@ class Runs(Kind[RunTerminal, Reading]):
         run = await repo.run(reference.run_id)
         # A minimum, because approving a fork's run continues it as its next attempt.
         attempt = condition.attempt or reference.attempt or run.run_attempt
+        if condition.fresh and run.finished:
+            attempt = max(attempt, run.run_attempt + 1)
         title = f"workflow run {run.id} of {repo.name}"
         return self.make_pin(repo, run.id, title, (), runId=run.id, attempt=attempt)
 

@@ -15,7 +15,7 @@ from wakeon.adapters.contract import (
     Watch,
 )
 from wakeon.adapters.github import glance, remarks, states
-from wakeon.adapters.github.client import HOUR, Deleted
+from wakeon.adapters.github.client import Deleted
 from wakeon.adapters.github.kind import Kind, Watches, digest, label
 from wakeon.adapters.github.payloads import Issue, Pull
 from wakeon.adapters.github.pulls import pin_head, pull_named
@@ -27,6 +27,8 @@ from wakeon.adapters.github.thread import Thread
 # Below this, REST is free while nothing changes. Above it, serial requests take too long, and
 # busy repositories spoil the ETags of their pull requests.
 GLANCE_ABOVE = 50
+# REST still reads what GraphQL shows as unchanged, in case a glance misses something.
+_VERIFY_AFTER_SECONDS, _VERIFY_ONE_EVERY_SECONDS = 600, 10
 _OVERLAP = timedelta(minutes=1)
 
 # For each condition: how it is evaluated, and how its title begins.
@@ -54,12 +56,13 @@ class Reading:
 
 @dataclass(frozen=True)
 class LastRead:
-    """It is reused once two reads have met the same glance, as times are in whole seconds."""
+    """What REST showed, which stands for as long as the glance stays the same."""
 
     mark: str
     watches: frozenset[str]
     thread: Thread
-    repeated: bool
+    # Just after a change, REST may lag and the glance may miss another in the same second.
+    reliable: bool
 
 
 class Threads(Kind[Condition, Reading]):
@@ -110,14 +113,15 @@ class Threads(Kind[Condition, Reading]):
         served, now = frozenset(watch.id for watch in watches), self.now()
         same = bool(glance and last and last.mark == digest(glance) and served <= last.watches)
         settled = not any(watch.cursor or watch.deadline <= now for watch in watches)
-        if last and same and settled and last.repeated and 0 <= now - last.thread.at < HOUR:
+        patience = len(self.watched) * _VERIFY_ONE_EVERY_SECONDS + _VERIFY_AFTER_SECONDS
+        if last and same and settled and last.reliable and 0 <= now - last.thread.at < patience:
             return Reading(last.thread)
         try:
             thread = await self._read(repo, watches)
         except Deleted:
             thread = Gone("deleted")
         if glance and isinstance(thread, Thread):
-            self.watched[key] = LastRead(digest(glance), served, thread, repeated=same)
+            self.watched[key] = LastRead(digest(glance), served, thread, reliable=same)
         # Without a token a 304 costs as much as any answer.
         paced = repo.client.anonymous
         return Reading(thread, self.pace.interval(key, "core", hurried=True) if paced else 0)

@@ -96,6 +96,25 @@ async def test_with_nothing_required_everything_must_pass_and_settle(rig, pull):
     assert wake.notes == registered.notes
 
 
+async def test_what_settled_while_the_host_was_down_needs_no_second_look(rig, clock, pull):
+    await rig.register("required_ci", timeout=600)
+    await rig.waits.close()
+    finished(pull.head.run(), ci="success")
+    clock.jump(3600)
+    await rig.restart()
+    wake = await rig.wake()
+    assert (wake.verdict, wake.late) == ("success", True)
+
+
+async def test_a_pull_request_that_was_just_opened_gets_time_to_start_its_own_run(rig, repo, pull):
+    repo.protect("ci")
+    finished(pull.head.run(event="push"), ci="success")
+    await rig.register("required_ci")
+    await rig.silence(3)
+    finished(pull.head.run(), ci="failure")
+    assert (await rig.wake()).verdict == "failure"
+
+
 async def test_no_checks_at_all_is_never_green(rig):
     await rig.register("required_ci", timeout=100)
     wake = await rig.wake(within=100)

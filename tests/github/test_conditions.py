@@ -22,7 +22,7 @@ def on(subject):
 
 async def test_a_run_wakes_on_its_wanted_attempt_with_the_failed_jobs(rig, pull):
     run = finished(pull.head.run(), test="success")
-    await rig.register("run_terminal", {"repo": "acme/widgets", "runId": run.id}, attempt=2)
+    await rig.register("run_terminal", {"repo": "acme/widgets", "runId": run.id}, fresh=True)
     assert "waiting for attempt 2" in await rig.silence()
     run.rerun()
     run.job("test", "failure", log="AssertionError")

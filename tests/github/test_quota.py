@@ -80,7 +80,7 @@ async def test_many_quiet_waits_are_not_read_again_until_graphql_shows_a_change(
     await rig.register("merged")
     await rig.silence()
     github.exchanges.clear()
-    await rig.silence(600)
+    await rig.silence(500)
     assert {request.path for request in github.requests()} == {"/graphql"}
     pull.merge()
     assert (await rig.wake(within=300)).verdict == "success"
