@@ -262,7 +262,9 @@ class GitHubClient(Client):
             remedy = f"; grant it {needed}" if needed else ""
             return Forbidden(f"{path} is closed to {who}: {message or status}{remedy}")
         if status == 404:
-            return NotFound(f"{path} does not exist on {self.host}, or is hidden from {who}")
+            remedy = "; a private repository needs the scope `repo`, or access granted to the token"
+            missing = f"{path} does not exist on {self.host}, or is hidden from {who}"
+            return NotFound(missing + (remedy if self._token else ""))
         if status == 410 and "deleted" in message.lower():
             return Deleted(message)
         if status in (400, 410, 451):
