@@ -15,7 +15,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import yaml  # type: ignore[import-untyped,unused-ignore]
+import yaml
 from lightkube.config.client_adapter import verify_cluster
 from lightkube.config.kubeconfig import SERVICE_ACCOUNT, KubeConfig, SingleConfig
 from lightkube.config.models import User
@@ -65,24 +65,40 @@ def load(paths: str, context: str | None, environ: Mapping[str, str]) -> Profile
             config, entries = _merge(files)
         else:
             raise AccessDenied(f"there is no kubeconfig at {paths}")
-        name = context or config.current_context
-        if name not in config.contexts:
-            problem = f"no context `{name}`" if name else "no current context"
-            raise AccessDenied(f"{paths} has {problem}. {suggest(name, config.contexts)}")
-        chosen = config.get(name)
-        assert chosen is not None
+        chosen = _choose(config, context, paths)
         return Profile(chosen, entries.get(chosen.context.cluster, {}))
-    except (
-        OSError,
-        ValueError,
-        LookupError,
-        TypeError,
-        AttributeError,
-        ConfigError,
-        yaml.YAMLError,
-    ):
-        # The parsers quote the offending line, which can be a token.
-        raise AccessDenied(f"{paths} is not a usable kubeconfig; try `kubectl version`") from None
+    except (OSError, ValueError, LookupError, TypeError, AttributeError, ConfigError):
+        # The library's messages can quote a token.
+        raise AccessDenied(
+            f"{paths} is unreadable, or an entry in it lacks a field; try `kubectl config view`"
+        ) from None
+
+
+def _choose(config: KubeConfig, context: str | None, paths: str) -> SingleConfig:
+    def require(kind: str, name: str, defined: Mapping[str, Any]) -> None:
+        if name not in defined:
+            advice = suggest(name, defined) if defined else ""
+            raise AccessDenied(f"{paths} has no {kind} `{name}`. {advice}".strip())
+
+    name = context or config.current_context
+    if not name:
+        raise AccessDenied(f"{paths} has no current context; see `kubectl config use-context`")
+    require("context", name, config.contexts)
+    require("cluster", config.contexts[name].cluster, config.clusters)
+    if user := config.contexts[name].user:
+        require("user", user, config.users)
+    chosen = config.get(name)
+    assert chosen is not None
+    return chosen
+
+
+def _document(path: Path) -> Any:
+    try:
+        return yaml.safe_load(path.read_bytes()) or {}
+    except yaml.YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        where = f" at line {mark.line + 1}" if mark else ""
+        raise AccessDenied(f"{path} is not valid YAML{where}") from None
 
 
 def _merge(files: list[Path]) -> tuple[KubeConfig, dict[str, Any]]:
@@ -90,7 +106,7 @@ def _merge(files: list[Path]) -> tuple[KubeConfig, dict[str, Any]]:
     named: dict[str, dict[str, Any]] = {"cluster": {}, "context": {}, "user": {}}
     current = None
     for path in files:
-        document = yaml.safe_load(path.read_bytes()) or {}
+        document = _document(path)
         current = current or document.get("current-context")
         for kind, entries in named.items():
             for entry in document.get(f"{kind}s") or ():

@@ -36,8 +36,10 @@ async def docker_login(host: str, environ: Mapping[str, str]) -> str | None:
         config = _Config.model_validate_json(text.strip() or "{}")
     except FileNotFoundError:
         return None
-    except (OSError, ValueError):
-        raise AccessDenied(f"{path} is not a readable Docker configuration") from None
+    except OSError as error:
+        raise AccessDenied(f"{path} cannot be read: {error.strerror}") from None
+    except ValueError:
+        raise AccessDenied(f"{path} is not the JSON that `docker login` writes") from None
     # Older entries are whole URLs.
     server = next((each for each in config.auths if _host_of(each) == host), None)
     if helper := config.helpers.get(host) or (server and config.store):
@@ -49,7 +51,7 @@ async def docker_login(host: str, environ: Mapping[str, str]) -> str | None:
             # A helper also fails when it holds nothing, and a public image needs nothing.
             return None
         return basic(answer.username, answer.secret)
-    saved = config.auths[server].auth if server else ""
+    saved = config.auths[server].auth.strip() if server else ""
     return f"Basic {saved}" if saved else None
 
 

@@ -209,8 +209,9 @@ def test_a_kubeconfig_saved_on_windows_reads_the_same(tmp_path, encoding):
 @pytest.mark.parametrize(
     ("text", "context", "cause"),
     [
-        (config("https://k8s.test", "{token: [hush-hush"), None, "not a usable kubeconfig"),
-        (json.dumps(["hush-hush"]), None, "not a usable kubeconfig"),
+        (config("https://k8s.test", "{token: [hush-hush"), None, "not valid YAML at line 11"),
+        (json.dumps(["hush-hush"]), None, "lacks a field"),
+        (config("https://k8s.test").replace("user: u", "user: v"), None, "no user `v`"),
         ("", None, "no current context"),
         (config("https://k8s.test"), "dve", "Did you mean `dev`"),
     ],
