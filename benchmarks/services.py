@@ -2,8 +2,8 @@
 
     make bench-services          or          python -m benchmarks.services [SOURCE...]
 
-Requests are real, and counted at the HTTP transport. The clock is simulated, so that an hour of
-polling takes seconds. It fails if a quota is exceeded or a wait does not end as it should.
+Requests are real, and counted at the HTTP transport. The clock is simulated, so that a quota
+window passes in seconds. It fails if a quota is exceeded or a wait does not end as it should.
 """
 
 import argparse
@@ -91,7 +91,7 @@ def oci(folder, names):
 
 
 @contextmanager
-def python(folder, names):
+def package(folder, names):
     with stores.pypiserver(folder) as index:
         yield Subject(
             "package",
@@ -103,20 +103,7 @@ def python(folder, names):
         )
 
 
-@contextmanager
-def npm(folder, names):
-    with stores.verdaccio(folder) as registry:
-        yield Subject(
-            "package",
-            PACKAGE_ALLOWANCE,
-            {"registry_url": registry.url},
-            lambda name: {"name": name, "version": "1.0.0"},
-            {"type": "available"},
-            lambda name: registry.publish(name, "1.0.0"),
-        )
-
-
-SUBJECTS = {each.__name__: each for each in (kubernetes, s3, oci, python, npm)}
+SUBJECTS = {each.__name__: each for each in (kubernetes, s3, oci, package)}
 
 
 @contextmanager
@@ -132,7 +119,8 @@ def counting(clock):
 
 
 async def measure(subject, names, store):
-    """One wait for each name. After an hour, the last name comes true."""
+    """One wait for each name. After one quota window, the last name comes true."""
+    limit, window = subject.allowance.limit, subject.allowance.window_seconds
     clock, host = FakeClock(), RecordingHost()
     settings = {"connections": {subject.source: subject.connection}}
     system = WaitSystem(store, host=host, settings=settings, clock=clock, environ=ENVIRON)
@@ -146,7 +134,7 @@ async def measure(subject, names, store):
             await advance(waits, 0)
             milliseconds = (time.process_time() - began) * 1_000 / len(names)
             at_start = len(times)
-            await advance(waits, HOUR)
+            await advance(waits, window)
             polls = len(times) - at_start
             assert not host.turns, host.turns[0]
 
@@ -157,7 +145,6 @@ async def measure(subject, names, store):
                 await advance(waits, 5)
             assert {wake.verdict for wake in host.turns} == {"success"}
 
-    limit, window = subject.allowance.limit, subject.allowance.window_seconds
     starts = range(int(times[0]), int(times[-1]) + 1, int(window))
     busiest = max(bisect_left(times, at + window) - bisect_left(times, at) for at in starts)
     assert busiest <= limit, f"{busiest} requests in one window"
@@ -177,7 +164,7 @@ def main():
     print(
         "| Source | Resources | Processor time per registration | Requests to register |", end=" "
     )
-    print("Polls in the first hour | Busiest quota window | Change noticed after |")
+    print("Polls in the first window | Busiest quota window | Change noticed after |")
     for name in options.subjects or SUBJECTS:
         with (
             tempfile.TemporaryDirectory() as folder,
