@@ -2,13 +2,22 @@
 
 import hashlib
 import re
+from collections.abc import Sequence
 from typing import Annotated, Any
 
 from pydantic import AfterValidator
 
 from wakeon.adapters.client import Client
-from wakeon.adapters.contract import Allowance, Connection, Context, Quota
-from wakeon.adapters.targets import Address, secret
+from wakeon.adapters.contract import (
+    AccessDenied,
+    Allowance,
+    Caller,
+    Connection,
+    Context,
+    Quota,
+    RequestRefused,
+)
+from wakeon.adapters.targets import Address, check_allowed, secret
 
 
 def _variable(text: str) -> str:
@@ -44,6 +53,14 @@ class TokenClient(Client):
 
     def quota_of(self, pool: str, allowance: Allowance) -> Quota:
         return self._context.quota(f"{self.credential} ({pool})", allowance)
+
+
+def check_still_allowed(name: str, patterns: Sequence[str], setting: str, caller: Caller) -> None:
+    """The settings can change during a wait, and so can what the resource belongs to."""
+    try:
+        check_allowed(name, patterns, setting, caller)
+    except RequestRefused as refusal:
+        raise AccessDenied(str(refusal)) from None
 
 
 def fingerprint(text: str) -> str:

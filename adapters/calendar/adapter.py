@@ -159,10 +159,13 @@ class CalendarAdapter(Adapter[Meeting, Started | Ended, CalendarConnection]):
 
     async def read(self, key: str, watches: Sequence[CalendarWatch]) -> Sightings:
         by_reach: dict[tuple[str, str | None] | None, list[CalendarWatch]] = {}
+        sightings: dict[str, Sighting | CouldNotLook] = {}
         for watch in watches:
+            if key == FEED and not self._may_use_feed(watch.caller):
+                sightings[watch.id] = AccessDenied("the connection no longer has a feed")
+                continue
             reach = None if key == FEED else (watch.caller.role, watch.caller.workspace)
             by_reach.setdefault(reach, []).append(watch)
-        sightings: dict[str, Sighting | CouldNotLook] = {}
         for group in by_reach.values():
             try:
                 edition = self._first_looks.serving(key, group)
@@ -219,8 +222,6 @@ class CalendarAdapter(Adapter[Meeting, Started | Ended, CalendarConnection]):
 
     async def _load(self, key: str, caller: Caller) -> Edition:
         if key == FEED:
-            if not self._may_use_feed(caller):
-                raise AccessDenied("the connection no longer has a feed")
             return await self._fetches.get(key, self._fetch)
         began_at = self.context.now()
         data = await asyncio.to_thread(read_file, key, caller, self.context.store_path)

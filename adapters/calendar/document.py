@@ -47,7 +47,8 @@ class Document:
     @contextmanager
     def only(self, uid: str) -> Iterator[icalendar.Calendar]:
         """The calendar with one meeting's events. Its times hold inside the block only."""
-        text = "".join([self._frame, *self._events[uid], "\nEND:VCALENDAR\n"]).lstrip()
+        lines = "".join([self._frame, *self._events[uid], "\nEND:VCALENDAR\n"]).split("\n")
+        text = "\n".join(map(str.rstrip, lines))
         # icalendar remembers zones by name for the whole process, and Exchange gives every
         # custom zone the same name. Choosing the provider again is what makes it forget.
         with _zones_lock:

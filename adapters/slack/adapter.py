@@ -1,5 +1,6 @@
 """Waits for a reply. One read of a conversation serves every wait on it."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -8,6 +9,7 @@ from wakeon.adapters.contract import (
     Adapter,
     Caller,
     Context,
+    CouldNotLook,
     Evaluation,
     Invalidated,
     Pending,
@@ -22,6 +24,7 @@ from wakeon.adapters.memo import Memo
 from wakeon.adapters.slack.api import Identity, Message, NoSuchThread, NoSuchUser, Slack
 from wakeon.adapters.slack.requests import Conversation, Place, Reply, SlackConnection, micros
 from wakeon.adapters.targets import check_allowed
+from wakeon.adapters.tokens import check_still_allowed
 from wakeon.messages.base import utc
 from wakeon.messages.text import one_line
 
@@ -29,6 +32,8 @@ SlackWatch = Watch[Conversation, Reply]
 
 # Each read goes back this far, in microseconds, in case a message shows up after a later one.
 _OVERLAP = 60 * 10**6
+# From this many threads in a channel, one read of their parents says which need reading.
+_MANY_THREADS = 5
 _MAX_REPLIES_SHOWN = 10
 _NOT_YET = "no reply yet"
 
@@ -59,6 +64,8 @@ class SlackAdapter(Adapter[Conversation, Reply, SlackConnection]):
         super().__init__(context)
         self._slack = Slack(context)
         self._heads = Memo[Message | None](context.now)
+        self._threads: dict[str, set[str]] = {}
+        self._latest_replies = Memo[dict[str, int]](context.now)
         self._first_looks = FirstLooks[Transcript](context)
 
     async def pin(self, resource: Conversation, condition: Reply, caller: Caller) -> Pin:
@@ -92,8 +99,11 @@ class SlackAdapter(Adapter[Conversation, Reply, SlackConnection]):
         looks_back = any(watch.condition.after for watch in watches)
         if not looks_back and (empty := self._first_looks.serving(key, watches)):
             return empty
+        place = Place.of_key(key)
+        if await self._is_quiet(place, watches):
+            return Transcript()
         try:
-            found = await self._slack.messages(Place.of_key(key), min(map(_mark, watches)))
+            found = await self._slack.messages(place, min(map(_mark, watches)))
         except NoSuchThread:
             return Transcript(is_gone=True)
         newest = micros(found[-1].ts) if found else 0
@@ -101,6 +111,7 @@ class SlackAdapter(Adapter[Conversation, Reply, SlackConnection]):
 
     def evaluate(self, watch: SlackWatch, snapshot: Transcript) -> Evaluation:
         place, pinned, mark = Place.of_key(watch.key), watch.pinned, _mark(watch)
+        check_still_allowed(place.channel, self.context.settings.channels, "channels", watch.caller)
         if snapshot.is_gone:
             return Invalidated(f"There is no longer a {_name(place)}", place._asdict())
         replies = [
@@ -111,8 +122,8 @@ class SlackAdapter(Adapter[Conversation, Reply, SlackConnection]):
             and (not pinned["users"] or each.user in pinned["users"])
         ]
         if not replies:
-            mark = max(mark, snapshot.newest - _OVERLAP)
-            return Pending(_NOT_YET, version=str(max(mark, snapshot.newest)), cursor=mark)
+            newest = max(_newest(watch), snapshot.newest)
+            return Pending(_NOT_YET, version=str(newest), cursor=newest)
         first = replies[0]
         shown = [_shown(each, place, pinned["url"]) for each in replies[:_MAX_REPLIES_SHOWN]]
         return Satisfied(
@@ -124,8 +135,37 @@ class SlackAdapter(Adapter[Conversation, Reply, SlackConnection]):
             occurred_at=micros(first.ts) / 10**6,
         )
 
+    def attach(self, key: str) -> None:
+        channel, thread = Place.of_key(key)
+        if thread:
+            self._threads.setdefault(channel, set()).add(thread)
+
+    def detach(self, key: str) -> None:
+        channel, thread = Place.of_key(key)
+        self._threads.get(channel, set()).discard(thread or "")
+        if not self._threads.get(channel):
+            self._threads.pop(channel, None)
+
     async def close(self) -> None:
         await self._slack.close()
+
+    async def _is_quiet(self, place: Place, watches: Sequence[SlackWatch]) -> bool:
+        """Whether the channel shows nothing new in this thread. A last look does not rely on it."""
+        threads, now = self._threads.get(place.channel, ()), self.context.now()
+        if place.thread is None or len(threads) < _MANY_THREADS:
+            return False
+        if any(now >= watch.deadline for watch in watches):
+            return False
+        try:
+            latest = await self._latest_replies.get(
+                place.channel,
+                lambda: self._slack.latest_replies(place.channel, threads),
+                self.context.polling.base_seconds,
+            )
+        except CouldNotLook:
+            return False
+        settled = min(self._slack.time() - _OVERLAP, *map(_newest, watches))
+        return latest.get(place.thread, math.inf) <= settled
 
     async def _baseline(self, place: Place) -> tuple[Place, int]:
         """The conversation, by its parent if a reply was named, and its newest message's time."""
@@ -151,6 +191,11 @@ class SlackAdapter(Adapter[Conversation, Reply, SlackConnection]):
 
 def _mark(watch: SlackWatch) -> int:
     """Nothing up to this time is a reply for the wait."""
+    return max(int(watch.pinned["after"]), _newest(watch) - _OVERLAP)
+
+
+def _newest(watch: SlackWatch) -> int:
+    """The time of the newest message that the wait has passed over."""
     return int(watch.cursor or watch.pinned["after"])
 
 

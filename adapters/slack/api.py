@@ -1,6 +1,6 @@
 """Slack's Web API: its limits for each method, its errors inside HTTP 200, and its cursors."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from typing import Any, TypeVar
@@ -129,6 +129,19 @@ class Slack(TokenClient):
         if first.thread_ts not in (None, first.ts, place.thread):
             return await self.head(Place(place.channel, first.thread_ts))
         return first
+
+    async def latest_replies(self, channel: str, threads: Collection[str]) -> dict[str, int]:
+        """When each thread was last written in, for those whose parents fit on one page."""
+        span = {"oldest": min(threads), "latest": max(threads), "inclusive": "true"}
+        page = await self._call(
+            "conversations.history", _Page, channel=channel, limit=_PAGE_SIZE, **span
+        )
+        return {
+            each.ts: micros(each.latest_reply or each.ts)
+            for each in page.messages
+            # A parent that has replies and does not say when, or a broadcast reply, tells nothing.
+            if each.latest_reply or each.thread_ts is None
+        }
 
     async def messages(self, place: Place, after: int) -> list[Message]:
         """All that is newer than `after`, oldest first, without a thread's parent."""

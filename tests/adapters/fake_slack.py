@@ -70,7 +70,9 @@ class FakeSlack(Server):
         if params["channel"] not in self.channels:
             return refusal("channel_not_found")
         everything = sorted(self.channels[params["channel"]], key=lambda each: each["ts"])
-        newer = [each for each in everything if each["ts"] > params.get("oldest", "")]
+        oldest, latest = params.get("oldest", ""), params.get("latest", "9")
+        edges = (oldest, latest) if params.get("inclusive") == "true" else ()
+        newer = [each for each in everything if oldest < each["ts"] < latest or each["ts"] in edges]
         if method == "conversations.history":
             shown = [
                 each

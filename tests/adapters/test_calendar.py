@@ -172,8 +172,11 @@ async def test_a_feeds_password_stays_with_its_origin(waits, feed, environ):
 
 
 async def test_only_a_person_uses_a_feed_that_the_host_did_not_configure(system, feed):
+    async with system(settings={"connections": {"calendar": {"url": feed.url}}}) as waits:
+        earlier = await Wait.start(waits, on())
     async with system(environ={"WAKEON_CALENDAR_URL": feed.url}) as waits:
-        await Wait.start(waits, on(), PERSON)
+        await (await Wait.start(waits, on(), PERSON)).wake(61)
+        assert "no longer has a feed" in await Wait(waits, earlier.registered).error(0)
         with pytest.raises(RequestRefused, match="no calendar feed"):
             await Wait.start(waits, on(), AGENT)
 

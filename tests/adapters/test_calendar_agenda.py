@@ -193,6 +193,7 @@ CAFE = calendar(event(ALARM, title="Café\\, Ada’s"))  # noqa: RUF001
         b"\xef\xbb\xbf\r\n" + CAFE + b"\r\n\r\n",
         CAFE.replace(b"\r\n", b"\n"),
         CAFE.replace(b"\r\n", b"\r"),
+        CAFE.replace(b"\r\n", b"  \r\n"),
         CAFE.replace(b"\xc3\xa9", b"\xc3\r\n \xa9"),
         CAFE.replace(b"SUMMARY:C", b'summary;ALTREP="cid:x":C'),
         calendar(event(uid="m2")) + CAFE,

@@ -284,6 +284,10 @@ async def test_an_agent_is_kept_to_the_listed_teams(system, linear):
         with pytest.raises(RequestRefused, match="`teams`: OPS"):
             await Wait.start(waits, on("assigned"))
         await Wait.start(waits, on("assigned"), PERSON)
+        linear.add("OPS-1")
+        wait = await Wait.start(waits, on("assigned", "OPS-1"))
+        linear.edit("OPS-1", identifier="HR-1", assignee="ada")
+        assert "`teams`: OPS" in await wait.error(5)
 
 
 async def test_tokens(system, linear):

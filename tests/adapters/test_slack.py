@@ -170,6 +170,20 @@ async def test_each_wait_has_its_own_baseline_and_they_share_reads(waits, slack,
     await later[0].pending()
 
 
+async def test_one_read_of_a_channel_tells_which_of_many_threads_to_read(waits, slack):
+    threads = [slack.post() for _ in range(6)]
+    await advance(waits, 100)
+    answered, deleted, *quiet = [await Wait.start(waits, on(each)) for each in threads]
+    slack.calls.clear()
+    await quiet[0].pending()
+    assert list(slack.calls) == ["conversations.history"]
+    slack.post("yes", thread=threads[0])
+    del slack.channels[CHANNEL][1]
+    assert texts(await answered.wake(20)) == ["yes"]
+    await deleted.wake(0, "invalidated")
+    assert len(slack.calls["conversations.replies"]) == 2
+
+
 async def test_a_message_that_shows_up_after_a_later_one_is_not_missed(waits, slack):
     wait = await Wait.start(waits, on())
     slack.post("delayed")
@@ -248,10 +262,13 @@ async def test_past_the_quota_slacks_own_clock_is_the_baseline(waits, slack, hos
 
 
 async def test_an_agent_is_kept_to_the_listed_channels(system, slack):
+    async with system(**slack.options) as waits:
+        earlier = await Wait.start(waits, on())
+    slack.post()
     options = slack.options
     options["settings"]["connections"]["slack"]["channels"] = ["C0OTHER"]
     async with system(**options) as waits:
+        assert "`channels`: C0OTHER" in await Wait(waits, earlier.registered).error(5)
         with pytest.raises(RequestRefused, match="`channels`: C0OTHER"):
             await Wait.start(waits, on())
-        assert slack.requests == []
         await Wait.start(waits, on(), PERSON)
