@@ -110,7 +110,6 @@ class Checklist(Probe[C]):
                 self._problems[path] = "is missing"
                 self._unvisited.add(path)
         self._unproven = None
-        self.keep_following(self.entries)
 
     def look(self) -> Steps[Evaluation]:
         since = abs(self.used_at - self._swept_at)

@@ -12,7 +12,7 @@ from wakeon.adapters.file.checklist import Check, Checklist, has_rested
 from wakeon.adapters.file.conditions import File, Manifest
 from wakeon.adapters.file.manifest_formats import MAX_BYTES, Listed, Unreadable, read_manifest
 from wakeon.adapters.file.probe import CHUNK_BYTES, Signature, Steps, count, signature
-from wakeon.adapters.paths import FILE, MISSING, Reach
+from wakeon.adapters.paths import FILE, FILE_OR_FOLDER, MISSING, Reach
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,12 +58,15 @@ class ManifestProbe(Checklist[Manifest]):
         super().begin(watch)
         self._read_as: Signature | None = None
         self._flaw: str | None = None
+        # `out/out`, which would show that names such as `out/a` start at the manifest after all.
+        self._rival: str | None = None
 
     def declare(self) -> Pending | None:
         real, found = self.find(self.path, FILE)
         if found is None:
             return Pending(f"{self.name} does not exist")
-        if signature(found) != self._read_as and not self._load(real, found):
+        is_current = signature(found) == self._read_as and not self._has_rival()
+        if not is_current and not self._load(real, found):
             self.prompter.soon()
             return Pending(f"{self.name} is still being written")
         return None if self._flaw is None else Pending(self._flaw)
@@ -83,19 +86,24 @@ class ManifestProbe(Checklist[Manifest]):
                     return False
         except MISSING:
             return False
+        self._flaw = self._adopt(data)
         self.weight += hash(signature(found)) - (hash(self._read_as) if self._read_as else 0)
-        self._read_as, self._flaw, self.vouching = signature(found), None, {real: self.name}
-        try:
-            self.expect(self._locate(read_manifest(data)))
-        except Unreadable as flaw:
-            self._flaw = f"{self.name} is not a complete manifest: {flaw}"
-            return True
-        if not self.entries:
-            self._flaw = f"{self.name} lists no files"
-        elif len(self.entries) < self.condition.min_files:
-            listed = count(len(self.entries), "file")
-            self._flaw = f"{self.name} lists {listed}, and needs {self.condition.min_files:,}"
+        self._read_as, self.vouching = signature(found), {real: self.name}
         return True
+
+    def _adopt(self, data: bytes) -> str | None:
+        """Expect the files that are listed, or say why this list will not do."""
+        try:
+            files = self._locate(read_manifest(data))
+        except Unreadable as flaw:
+            return f"{self.name} is not a complete manifest: {flaw}"
+        self.expect(files)
+        self.keep_following({*files, self._rival})
+        if not files:
+            return f"{self.name} lists no files"
+        if len(files) < (needed := self.condition.min_files):
+            return f"{self.name} lists {count(len(files), 'file')}, and needs {needed:,}"
+        return None
 
     def _locate(self, listed: list[Listed]) -> dict[str, tuple[str, Check]]:
         base = self._base(listed)
@@ -113,10 +121,16 @@ class ManifestProbe(Checklist[Manifest]):
 
         That is what `sha256sum out/* > out/SUMS` writes. Only checksums make the guess safe.
         """
-        folder = Path(self.path).parent
+        folder, self._rival = Path(self.path).parent, None
         if listed and all(each.digest for each in listed):
             for above in folder.parents:
                 way_in = folder.relative_to(above)
                 if all(Path(each.name).is_relative_to(way_in) for each in listed):
-                    return folder if os.path.lexists(folder / way_in) else above
+                    self._rival = str(folder / way_in)
+                    if not self._has_rival():
+                        return above
+                    self._rival = None
         return folder
+
+    def _has_rival(self) -> bool:
+        return self._rival is not None and self.find(self._rival, FILE_OR_FOLDER)[1] is not None

@@ -139,7 +139,7 @@ class Probe(ABC, Generic[C]):
         self._folders = {}
         return self.tools.watcher.take_changed(self.interest)
 
-    def keep_following(self, paths: Container[str]) -> None:
+    def keep_following(self, paths: Container[str | None]) -> None:
         """Stop watching all but these and the probe's own path."""
         for path in list(self.interest.nodes):
             if path != self.path and path not in paths:

@@ -37,7 +37,12 @@ class Stillness(Probe[Quiet]):
         if found is None:
             self.version = ""
             return Pending(f"{self.name} does not exist")
-        files, size = self._scan(real, found)
+        started = time.monotonic()
+        try:
+            files, size = self._scan(real, found)
+        finally:
+            # However busy a large folder is, scanning it takes a tenth of the time at most.
+            self.prompter.gap = max(GAP_SECONDS, 10 * (time.monotonic() - started))
 
         now = context.now()
         was_watching = self._since <= began <= self._next_look + _OVERDUE_SECONDS
@@ -57,7 +62,7 @@ class Stillness(Probe[Quiet]):
 
     def _scan(self, top: str, found: os.stat_result) -> tuple[int, int]:
         """Set the version, and return the number of files and their size."""
-        started, total = time.monotonic(), hash(signature(found))
+        total = hash(signature(found))
         folders = [top] if stat.S_ISDIR(found.st_mode) else []
         files, size = (0, 0) if folders else (1, found.st_size)
         for folder in folders:
@@ -72,8 +77,6 @@ class Stillness(Probe[Quiet]):
                 raise PathRefused(f"{self.name} holds over {limit}. Name a folder inside it.")
         self.keep_following(set(folders))
         self.version = version_of(total)
-        # However busy a large folder is, scanning it takes a tenth of the time at most.
-        self.prompter.gap = max(GAP_SECONDS, 10 * (time.monotonic() - started))
         return files, size
 
     def _entries(self, folder: str) -> list[tuple[str, os.stat_result]]:

@@ -3,6 +3,7 @@
 import importlib.util
 import io
 import os
+import re
 import statistics
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
@@ -21,6 +22,7 @@ _MAX_LINE = 16 << 20
 # Past this, a file that has enough rows and ends with a line break is not read to its end.
 _ENOUGH_BYTES = 16 << 20
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_BREAKS = (b"\n", b"\r", b"\n\0", b"\r\0")
 _SHOWN = 8
 
 
@@ -64,7 +66,7 @@ def inspect_table(file: BinaryIO, columns: Sequence[str], min_rows: int) -> Step
         return Table(f"lacks {_quoted(header.lacking)} (it has {_quoted(header.cells)})")
 
     size = os.fstat(file.fileno()).st_size
-    ends_with_break = os.pread(file.fileno(), 2, max(size - 2, 0)).rstrip(b"\0")[-1:] in b"\r\n"
+    ends_with_break = os.pread(file.fileno(), 2, max(size - 2, 0)).endswith(_BREAKS)
     file.seek(0)
     text = io.TextIOWrapper(file, header.encoding, errors="replace", newline="")
     lines = _Lines(text)
@@ -111,8 +113,9 @@ def _rows(lines: Iterable[str], delimiter: str) -> Iterator[list[str]]:
 
 def _whole_lines(sample: bytes) -> bytes:
     """Cut at a line break and an even length, which splits no character of UTF-8 or UTF-16."""
-    end = max(sample.rfind(b"\n"), sample.rfind(b"\r")) + 1
-    return sample[: end & ~1] if end and len(sample) == _SAMPLE_BYTES else sample
+    breaks = list(islice(re.finditer(rb"[\r\n]", sample), 2 * _SAMPLE_ROWS))
+    is_whole = len(sample) < _SAMPLE_BYTES and len(breaks) < 2 * _SAMPLE_ROWS
+    return sample if is_whole or not breaks else sample[: breaks[-1].end() & ~1]
 
 
 def _best_header(sample: bytes, columns: Sequence[str]) -> _Header | None:

@@ -81,6 +81,7 @@ def test_a_name_outside_the_header_is_no_column(inspect, text):
     [
         (CLEAN[:-6], "ends in the middle of a row"),
         (CLEAN + '3,"sehr\n', "ends inside a quoted cell"),
+        (CLEAN + "\0" * 64, "ends in the middle of a row"),
         ("\n\n", "has no header row"),
         (b"PK\x03\x04rest", "is a workbook or an archive, not CSV"),
     ],

@@ -192,6 +192,14 @@ async def test_it_reads_what_the_real_tools_write(agent, script):
     assert (await agent.woken()).evidence["files"] == 4
 
 
+async def test_names_may_repeat_the_name_of_the_manifests_folder(agent):
+    agent.write("pkg/SUMS", f"{A}  pkg/a\n")
+    await agent.wait("pkg/SUMS", "manifest")
+    await agent.sees("pkg/a is missing")
+    agent.write("pkg/pkg/a", "alpha")
+    await agent.woken()
+
+
 async def test_a_manifest_cannot_name_what_the_agent_may_not_see(agent, tmp_path):
     (tmp_path / "secret").write_text("alpha")
     for name in ("../secret", tmp_path / "secret"):
