@@ -35,13 +35,14 @@ class AdkHost(FrameworkHost):
     """Give `tools()` to the agent, and start each person's Turn with `run_async`."""
 
     _runner: Runner
+    _unready: str | None = "Open it with `async with host.serving(runner)`."
 
     def tools(self) -> list[BaseTool]:
         return [_Tool(self, definition) for definition in self.tool_definitions()]
 
     def serving(self, runner: Runner, run_config: RunConfig | None = None) -> Self:
         """Use it with `async with`. Follow-ups run with `run_config`."""
-        self._runner, self._run_config = runner, run_config or RunConfig()
+        self._runner, self._run_config, self._unready = runner, run_config or RunConfig(), None
         plugins = runner.plugin_manager.plugins
         # First, because the first plugin to answer a call stops the rest from seeing it.
         plugins[:] = [_Guard(self), *(each for each in plugins if not isinstance(each, _Guard))]

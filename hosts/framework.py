@@ -14,7 +14,7 @@ from typing import Any, Literal, Self
 from wakeon import tools
 from wakeon.hosts.modes import Granted, may_use, stricter
 from wakeon.messages import backoff
-from wakeon.messages.errors import BadSettings, Unavailable
+from wakeon.messages.errors import BadSettings, StoreUnavailable, Unavailable
 from wakeon.messages.request import Caller
 from wakeon.messages.wake import Admission, Admitted, Busy, Refused, Wake
 from wakeon.persistence.admissions import Admissions
@@ -52,6 +52,9 @@ class FrameworkHost(ABC):
     so a Turn that a crash cuts off is carried on at the next start.
     """
 
+    # What must be done before it can open, for a subclass that is set up in two steps.
+    _unready: str | None = None
+
     def __init__(
         self,
         path: str | os.PathLike[str],
@@ -81,6 +84,7 @@ class FrameworkHost(ABC):
         self._tasks: set[asyncio.Task[Any]] = set()
         self._offers: dict[str, asyncio.Task[Admission]] = {}
         self._opened = asyncio.Event()
+        self._is_closing = False
 
     # What a framework adds
 
@@ -99,6 +103,10 @@ class FrameworkHost(ABC):
     # What the application calls
 
     async def __aenter__(self) -> Self:
+        if self._unready:
+            raise RuntimeError(self._unready)
+        self._opened.clear()
+        self._is_closing = False
         async with AsyncExitStack() as stack:
             await stack.enter_async_context(self.waits)
             store = self.waits.path.expanduser().resolve()
@@ -113,7 +121,7 @@ class FrameworkHost(ABC):
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        self._opened.clear()
+        self._is_closing = True
         async with self._resources:
             with suppress(TimeoutError):
                 await asyncio.wait_for(self.until_idle(), self._drain_seconds)
@@ -121,13 +129,18 @@ class FrameworkHost(ABC):
                 for task in self._tasks:
                     task.cancel()
                 await asyncio.wait(self._tasks)
+            # A task that is cancelled before its first step cannot give its Session back.
+            for session_id in [name for name, turn in self._turns.items() if turn.wake]:
+                await self._release(session_id)
 
     @asynccontextmanager
     async def turn(self, session_id: str) -> AsyncIterator[None]:
         """Hold the Session while you run a person's Turn, so that no follow-up runs beside it."""
         await self._take(session_id, None)
         try:
-            await self.waits.person_spoke(session_id)
+            # A full disk must not keep a person from speaking.
+            with suppress(StoreUnavailable):
+                await self.waits.person_spoke(session_id)
             yield
         finally:
             await self._release(session_id)
@@ -188,6 +201,8 @@ class FrameworkHost(ABC):
 
     async def admit(self, wake: Wake) -> Admission:
         await self._opened.wait()
+        if self._is_closing:
+            return Busy("the Host is shutting down")
         # An offer that timed out goes on, and the next one shares its answer.
         if wake.id not in self._offers:
             offer = self._offers[wake.id] = self._spawn(self._admit(wake))

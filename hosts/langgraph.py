@@ -30,6 +30,7 @@ class LangGraphHost(FrameworkHost):
     """For a graph that has a checkpointer, keeps `messages` in its state and runs async."""
 
     _graph: Pregel[Any, Any, Any, Any]
+    _unready: str | None = "Open it with `async with host.serving(graph)`."
 
     def tool_node(
         self, tools: Sequence[BaseTool | Callable[..., Any]] = (), **options: Any
@@ -44,7 +45,9 @@ class LangGraphHost(FrameworkHost):
             )
             for each in self.tool_definitions()
         ]
-        return ToolNode([*tools, *own], awrap_tool_call=self._intercept, **options)
+        return ToolNode(
+            [*tools, *own], messages_key=_MESSAGES, awrap_tool_call=self._intercept, **options
+        )
 
     def serving(
         self,
@@ -55,7 +58,7 @@ class LangGraphHost(FrameworkHost):
         """Use it with `async with`. Follow-ups pass `config` and `options` to `ainvoke`."""
         if not graph.checkpointer:
             raise ValueError("A wait needs a checkpointer: `builder.compile(checkpointer=...)`.")
-        self._graph, self._config = graph, config
+        self._graph, self._config, self._unready = graph, config, None
         self._options: dict[str, Any] = {"durability": "sync"} | options
         return self
 

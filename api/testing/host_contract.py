@@ -56,10 +56,10 @@ class HostContract:
             session_id = await rig.begin_waiting(_on("a"))
             wake = await _deliver(waits, session_id, "a")
             assert await _offer(host, wake) == Admitted()
-            assert await rig.follow_ups(session_id) == 1
+            await _expect_one_follow_up(rig, session_id)
         async with rig.open(tmp_path / "waits.db") as (host, _):
             assert await _offer(host, wake) == Admitted()
-            assert await rig.follow_ups(session_id) == 1
+            await _expect_one_follow_up(rig, session_id)
 
     async def test_overlapping_offers_start_one_turn(self, rig: HostRig, tmp_path: Path) -> None:
         async with rig.open(tmp_path / "waits.db") as (host, waits):
@@ -67,7 +67,7 @@ class HostContract:
             async with _held(waits, session_id, "before:admit") as wake:
                 await asyncio.gather(*(_offer(host, wake) for _ in range(4)))
             await _admitted(waits, session_id)
-            assert await rig.follow_ups(session_id) == 1
+            await _expect_one_follow_up(rig, session_id)
 
     async def test_a_lost_acknowledgement_starts_no_second_turn(
         self, rig: HostRig, tmp_path: Path
@@ -78,14 +78,14 @@ class HostContract:
                 await waits.close(drain_seconds=0)
         async with rig.open(tmp_path / "waits.db") as (_, waits):
             await _admitted(waits, session_id)
-            assert await rig.follow_ups(session_id) == 1
+            await _expect_one_follow_up(rig, session_id)
 
     async def test_a_wait_outlives_a_restart(self, rig: HostRig, tmp_path: Path) -> None:
         async with rig.open(tmp_path / "waits.db"):
             session_id = await rig.begin_waiting(_on("a"))
         async with rig.open(tmp_path / "waits.db") as (_, waits):
             await _deliver(waits, session_id, "a")
-            assert await rig.follow_ups(session_id) == 1
+            await _expect_one_follow_up(rig, session_id)
 
     async def test_a_wake_for_an_unknown_session_is_refused(
         self, rig: HostRig, tmp_path: Path
@@ -126,11 +126,16 @@ class KilledHostContract(HostContract):
         assert child.returncode == -signal.SIGKILL, "the Host ended before it admitted the wake"
         async with rig.open(store) as (_, waits):
             await _admitted(waits, session_id)
-            assert await rig.follow_ups(session_id) == 1
+            await _expect_one_follow_up(rig, session_id)
 
 
 def _on(name: str) -> dict[str, Any]:
     return {"source": "signal", "resource": {"name": name}, "condition": {"type": "received"}}
+
+
+async def _expect_one_follow_up(rig: HostRig, session_id: str) -> None:
+    count = await rig.follow_ups(session_id)
+    assert count == 1, f"one wake led to {count} follow-ups"
 
 
 async def _offer(host: Host, wake: Wake) -> object:

@@ -1,5 +1,9 @@
 import os
 
+import pytest
+
+pytest.register_assert_rewrite("tests.frameworks.conversation")
+
 # No framework may trace or report anything, whatever the environment says.
 os.environ |= {
     "LANGSMITH_TRACING": "false",

@@ -4,6 +4,7 @@ from typing import Any
 
 import pytest
 from google.adk.agents import LlmAgent
+from google.adk.apps import App, ResumabilityConfig
 from google.adk.models import BaseLlm, LlmResponse
 from google.adk.runners import Runner
 from google.adk.sessions.sqlite_session_service import SqliteSessionService
@@ -36,13 +37,16 @@ class ScriptedLlm(BaseLlm):
 
 
 class AdkRig(ScriptedRig):
+    def runner(self, agent):
+        return Runner(app_name="app", agent=agent, session_service=self.sessions)
+
     @asynccontextmanager
     async def open(self, store):
         self.host = AdkHost(store, **self.host_options())
         model = ScriptedLlm(model="scripted", decide=self.decide)
         agent = LlmAgent(name="agent", model=model, tools=[*self.tools(), *self.host.tools()])
         self.sessions = SqliteSessionService(str(store.with_name("sessions.db")))
-        runner = Runner(app_name="app", agent=agent, session_service=self.sessions)
+        runner = self.runner(agent)
         async with runner, self.host.serving(runner):
             yield self.host, self.host.waits
 
@@ -76,10 +80,17 @@ class AdkRig(ScriptedRig):
         ]
 
 
+class ResumableRig(AdkRig):
+    def runner(self, agent):
+        resumable = ResumabilityConfig(is_resumable=True)
+        app = App(name="app", root_agent=agent, resumability_config=resumable)
+        return Runner(app=app, session_service=self.sessions)
+
+
 class TestAdk(ConversationContract):
-    @pytest.fixture
-    def rig(self):
-        return AdkRig()
+    @pytest.fixture(params=[AdkRig, ResumableRig])
+    def rig(self, request):
+        return request.param()
 
     async def test_the_response_carries_the_id_of_the_long_running_call(self, rig, store):
         async with rig.open(store) as (host, _):

@@ -10,6 +10,7 @@ from langgraph.prebuilt import tools_condition
 from langgraph.types import Command, interrupt
 
 from tests.frameworks.conversation import ConversationContract, ScriptedRig, wait_on
+from wakeon import BadSettings, Unavailable
 from wakeon.hosts.langgraph import LangGraphHost
 
 
@@ -109,6 +110,17 @@ class TestLangGraph(ConversationContract):
             with pytest.raises(RuntimeError, match=r"host\.turn"):
                 await rig.graph.ainvoke(opening, thread("t"))
             assert await rig.host.waits.waiting("t") == []
+
+    async def test_mistakes_in_setting_up_are_named(self, rig, store):
+        host = rig.host = LangGraphHost(store)
+        with pytest.raises(RuntimeError, match=r"host\.serving\(graph\)"):
+            await host.__aenter__()
+        with pytest.raises(ValueError, match="needs a checkpointer"):
+            host.serving(rig.build().compile())
+        with pytest.raises(Unavailable, match="not open"):
+            await host.ainvoke({"messages": []}, thread("t"))
+        with pytest.raises(BadSettings, match="`analyze` or `continue`"):
+            LangGraphHost(store, mode="analyse")
 
     async def test_a_model_is_shown_the_whole_schema(self, store):
         host = LangGraphHost(store)
