@@ -18,7 +18,7 @@ _NUMBER = r"(?:\d{1,12}(?:\.\d{1,9})?|\.\d{1,9})"
 
 def seconds_in(text: str) -> float | None:
     """Read `90`, `90s`, `1.5h`, `1h30m` or `2 days`. None if it is none of these, or zero."""
-    text = text.strip().lower()[:100]
+    text = " ".join(text.lower().split())
     if re.fullmatch(_NUMBER, text):
         return float(text) or None
     if not re.fullmatch(rf"(?:{_NUMBER} ?[a-z]{{1,7}} ?){{1,6}}", text):

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from wakeon.messages.errors import RequestRefused, WakeonError
-from wakeon.messages.text import one_line
+from wakeon.messages.text import one_line, shown
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -33,7 +33,7 @@ def suggest(given: object, valid: Iterable[str]) -> str:
     if not choices:
         return "Nothing is accepted here."
     by_lower = {choice.lower(): choice for choice in choices}
-    nearest = difflib.get_close_matches(str(given)[:100].lower(), by_lower, n=1)
+    nearest = difflib.get_close_matches(shown(given, 100).lower(), by_lower, n=1)
     guess = f"Did you mean `{by_lower[nearest[0]]}`? " if nearest else ""
     return f"{guess}Valid: {', '.join(choices)}."
 
@@ -49,7 +49,7 @@ def _explain(model: type[BaseModel], problem: ErrorDetails, where: str) -> str:
         case "literal_error":
             literals = [each for each in _types_at(model, location) if get_origin(each) is Literal]
             values = [str(value) for each in literals for value in get_args(each)]
-            given = one_line(str(problem["input"]), 60)
+            given = shown(problem["input"])
             return f"`{field}` cannot be `{given}`. {suggest(given, values)}"
         case "missing":
             return f"`{field}` is required."

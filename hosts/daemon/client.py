@@ -11,7 +11,7 @@ from contextlib import suppress
 from typing import Any, Self
 
 from wakeon import __version__
-from wakeon.hosts.daemon.home import Home
+from wakeon.hosts.daemon.home import Home, unusable
 from wakeon.messages.errors import Unavailable, WakeonError
 
 PROTOCOL = 1
@@ -79,7 +79,8 @@ class Client:
             except TimeoutError:
                 self.close()
                 raise Unavailable(f"The daemon does not answer. See {self.home.log}.") from None
-            except KeyboardInterrupt:
+            except BaseException:
+                # Its answer may yet come, and would be taken for that of the next call.
                 self.close()
                 raise
             failures = 1 if time.monotonic() - began > 1 and on_progress else failures + 1
@@ -98,12 +99,7 @@ class Client:
         if not self._dial():
             if not self._start:
                 raise NotRunning("The daemon is not running.")
-            with self.home.start_lock.open("a") as lock:
-                fcntl.flock(lock, fcntl.LOCK_EX)
-                if not self._dial():
-                    _spawn(self.home)
-                    if not self._dial():
-                        raise ConnectionError
+            self._start_daemon()
         if not greet:
             return
         try:
@@ -121,13 +117,30 @@ class Client:
             self.close()
             raise
 
+    def _start_daemon(self) -> None:
+        try:
+            # Whoever can open this file can lock it, and so keep every daemon from starting.
+            lock = os.open(self.home.start_lock, os.O_WRONLY | os.O_CREAT, 0o600)
+        except OSError as error:
+            raise unusable(self.home.folder, error) from None
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not self._dial():
+                output = _spawn(self.home)
+                if not self._dial():
+                    raise _failure_in(output)
+        finally:
+            os.close(lock)
+
     def _dial(self) -> bool:
         connection = socket.socket(socket.AF_UNIX)
         try:
             connection.connect(os.fspath(self.home.socket))
-        except (FileNotFoundError, ConnectionRefusedError):
+        except OSError as error:
             connection.close()
-            return False
+            if isinstance(error, FileNotFoundError | ConnectionError):
+                return False
+            raise unusable(self.home.socket, error) from None
         self._socket, self._lines = connection, connection.makefile("rb")
         return True
 
@@ -137,9 +150,7 @@ class Client:
         assert self._socket is not None
         self._calls += 1
         call = {"jsonrpc": "2.0", "id": self._calls, "method": method, "params": params}
-        line = json.dumps(call).encode()
-        if len(line) > MAX_MESSAGE_BYTES:
-            raise DaemonError("refused", f"A call has at most {MAX_MESSAGE_BYTES:,} bytes.")
+        line = _encoded(call)
         self._socket.settimeout(None if on_progress else self._timeout)
         self._socket.sendall(line + b"\n")
         while (line := self._lines.readline()).endswith(b"\n"):
@@ -153,8 +164,25 @@ class Client:
         raise ConnectionError
 
 
-def _spawn(home: Home) -> None:
-    """Start a daemon, and return when it listens. Until then, its output is its complaint."""
+def _encoded(call: Mapping[str, Any]) -> bytes:
+    try:
+        line = json.dumps(call, ensure_ascii=False, allow_nan=False).encode()
+    except UnicodeEncodeError as error:
+        near = ascii(error.object[max(error.start - 40, 0) : error.end])
+        raise DaemonError(
+            "refused", f"Names and text must be valid UTF-8, unlike {near}."
+        ) from None
+    except RecursionError:
+        raise DaemonError("refused", "The data is nested too deeply.") from None
+    except ValueError:
+        raise DaemonError("refused", "A number is too large, or is NaN or Infinity.") from None
+    if len(line) > MAX_MESSAGE_BYTES:
+        raise DaemonError("refused", f"A call has at most {MAX_MESSAGE_BYTES:,} bytes.")
+    return line
+
+
+def _spawn(home: Home) -> str:
+    """Start a daemon, and return what it has printed by the time that it listens or ends."""
     import subprocess
 
     started = subprocess.run(
@@ -168,10 +196,15 @@ def _spawn(home: Home) -> None:
         text=True,
         errors="replace",
     )
-    if complaint := started.stdout.strip():
-        with suppress(ValueError):
-            raise DaemonError(*json.loads(complaint.splitlines()[-1]))
-        raise Unavailable(f"The daemon did not start: {complaint[-1_000:]}")
+    return started.stdout.strip()
+
+
+def _failure_in(output: str) -> Exception:
+    if not output:
+        return ConnectionError()  # It was killed, and the next one may live.
+    with suppress(ValueError, TypeError):
+        return DaemonError(*json.loads(output.splitlines()[-1]))
+    return Unavailable(f"The daemon did not start: {output[-1_000:]}")
 
 
 def _texts(environ: Mapping[str, str]) -> dict[str, str]:
@@ -179,7 +212,7 @@ def _texts(environ: Mapping[str, str]) -> dict[str, str]:
     return {
         name: value
         for name, value in environ.items()
-        if (name + value).isprintable() and len(value) < 16_000
+        if (name + value.strip()).isprintable() and len(value) < 16_000
     }
 
 

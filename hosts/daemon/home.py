@@ -42,10 +42,31 @@ class Home:
                 folder.mkdir(mode=0o700, parents=True, exist_ok=True)
                 found = folder.lstat()
             except OSError as error:
+                raise unusable(folder, error) from None
+            if _others_can_write(found):
                 raise Unavailable(
-                    f"Cannot use {folder}: {error.strerror}. Set WAKEON_HOME to a writable folder."
-                ) from None
-            if found.st_uid != os.getuid() or found.st_mode & stat.S_IWOTH:
-                raise Unavailable(
-                    f"Other users can write to {folder}. Set WAKEON_HOME to a folder of your own."
+                    f"Other users can write to {folder}. Set WAKEON_HOME to a folder of your own, "
+                    "with mode 700."
                 )
+
+
+def unusable(path: Path, error: OSError) -> Unavailable:
+    return Unavailable(
+        f"Cannot use {path}: {error.strerror}. Set WAKEON_HOME to a writable folder."
+    )
+
+
+def _others_can_write(folder: os.stat_result) -> bool:
+    if folder.st_uid != os.getuid() or folder.st_mode & stat.S_IWOTH:
+        return True
+    if not folder.st_mode & stat.S_IWGRP:
+        return False
+    import grp
+    import pwd
+
+    # Many systems give each user a group of the same name, and a umask that lets it write.
+    try:
+        user, group = pwd.getpwuid(folder.st_uid).pw_name, grp.getgrgid(folder.st_gid)
+    except KeyError:
+        return True
+    return {group.gr_name, *group.gr_mem} != {user}

@@ -3,7 +3,7 @@
 import asyncio
 import itertools
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import Any
 
 from pydantic_core import from_json, to_json
@@ -11,8 +11,13 @@ from pydantic_core import from_json, to_json
 from wakeon.actors.log import warn
 from wakeon.hosts.daemon.client import MAX_MESSAGE_BYTES
 from wakeon.messages.errors import RequestRefused, Unavailable, WakeonError
+from wakeon.messages.text import inert
 
 MAX_CALLS_AT_ONCE = 1_024
+MAX_BYTES_AT_ONCE = 10_000_000
+# These can take long or have large answers, so a connection gets one at a time. A flood of them
+# then neither fills the store's queue nor piles up answers that no one reads.
+_SURVEYS = frozenset({"list", "waiting", "status", "sources", "tools"})
 
 Dispatch = Callable[["Peer", str, Any], Awaitable[Any]]
 
@@ -32,7 +37,10 @@ class Peer:
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         self._reader = reader
         self._writer = writer
-        self._calls: set[asyncio.Task[None]] = set()
+        # Each call under way, with the length of its line.
+        self._calls: dict[asyncio.Task[None], int] = {}
+        self._bytes_held = 0
+        self._surveying = asyncio.Lock()
         self._asked: dict[int, asyncio.Future[Any]] = {}
         self._ids = itertools.count(1)
         # The name under which it receives wakes, once it has attached as a Host.
@@ -87,13 +95,20 @@ class Peer:
             return await self._fail(None, BadMessage(f"This is not valid JSON: {error}."))
         match message:
             case {"id": int() | str() as call_id, "method": str(method)}:
-                if len(self._calls) >= MAX_CALLS_AT_ONCE:
-                    problem = f"A connection has at most {MAX_CALLS_AT_ONCE} calls under way."
+                if (
+                    len(self._calls) >= MAX_CALLS_AT_ONCE
+                    or self._bytes_held + len(line) > MAX_BYTES_AT_ONCE
+                ):
+                    problem = (
+                        f"A connection has at most {MAX_CALLS_AT_ONCE:,} calls and "
+                        f"{MAX_BYTES_AT_ONCE:,} bytes under way. Wait for some answers."
+                    )
                     return await self._fail(call_id, Unavailable(problem))
                 params = message.get("params") or {}
                 call = asyncio.create_task(self._answer(call_id, dispatch, method, params))
-                self._calls.add(call)
-                call.add_done_callback(self._calls.discard)
+                self._calls[call] = len(line)
+                self._bytes_held += len(line)
+                call.add_done_callback(self._forget)
             case {"id": int(call_id)} if "result" in message or "error" in message:
                 if (answer := self._asked.get(call_id)) and not answer.done():
                     answer.set_result(message.get("result"))
@@ -105,20 +120,22 @@ class Peer:
     ) -> None:
         with suppress(ConnectionError):
             try:
-                await self._send(id=call_id, result=await dispatch(self, method, params))
-            except ConnectionError:
-                raise
+                async with self._surveying if method in _SURVEYS else nullcontext():
+                    await self._send(id=call_id, result=await dispatch(self, method, params))
             except WakeonError as error:
                 await self._fail(call_id, error)
             except Exception as error:
-                warn("call_failed", error, method=method)
+                if not (isinstance(error, ConnectionError) and self._writer.is_closing()):
+                    warn("call_failed", error, method=method)
                 await self._fail(call_id, WakeonError(f"The daemon hit a {type(error).__name__}."))
+
+    def _forget(self, call: asyncio.Task[None]) -> None:
+        self._bytes_held -= self._calls.pop(call)
 
     async def _fail(self, call_id: int | str | None, error: WakeonError) -> None:
         number = _STANDARD_CODES.get(error.code, -32000)
-        await self._send(
-            id=call_id, error={"code": number, "message": str(error), "data": error.code}
-        )
+        problem = {"code": number, "message": inert(str(error)), "data": error.code}
+        await self._send(id=call_id, error=problem)
 
     async def _send(self, **message: Any) -> None:
         if self._writer.is_closing():
