@@ -15,7 +15,6 @@ from wakeon import WaitSystem
 from wakeon.adapters.catalog import Catalog
 from wakeon.hosts.daemon import server
 from wakeon.hosts.daemon.home import Home
-from wakeon.messages.errors import RequestRefused
 
 
 def embedding_host(plan, environ):
@@ -42,10 +41,7 @@ def _settle_in(plan, environ):
 
 def _build_validators():
     for source in SOURCES:
-        try:
-            Catalog({}).adapter(source)
-        except RequestRefused:
-            continue
+        Catalog({}).adapter(source)
     modules = [module for name, module in sys.modules.items() if name.startswith("wakeon.")]
     for each in {v for module in modules for v in vars(module).values() if isinstance(v, type)}:
         if issubclass(each, pydantic.BaseModel) and each is not pydantic.BaseModel:
