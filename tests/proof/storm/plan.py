@@ -6,7 +6,7 @@ from pathlib import Path
 
 from wakeon import Caller
 
-SOURCES = {"signal": 75, "file": 20, "shell_run": 3, "github": 2}
+SOURCES = {"signal": 85, "file": 12, "shell_run": 2, "github": 1}
 REPOSITORY = "acme/storm"
 SESSIONS = 50
 

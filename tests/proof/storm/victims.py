@@ -2,6 +2,8 @@
 a storm spends its time in wakeon and not in starting Python."""
 
 import asyncio
+import gc
+import importlib
 import logging
 import os
 import sys
@@ -12,6 +14,7 @@ from tests.proof.storm.journal import Journal, JournalHost
 from tests.proof.storm.plan import SOURCES
 from tests.proof.storm.workload import Workload
 from wakeon import WaitSystem
+from wakeon.adapters import client
 from wakeon.adapters.catalog import Catalog
 from wakeon.hosts.daemon import server
 from wakeon.hosts.daemon.home import Home
@@ -51,3 +54,7 @@ def _build_validators():
 
 
 _build_validators()
+for _module in ("anyio._backends._asyncio", "ctypes", "httpcore", "structlog"):
+    importlib.import_module(_module)
+client._default_tls()
+gc.freeze()
