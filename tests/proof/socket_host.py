@@ -73,7 +73,7 @@ class SocketHost:
         while True:
             with suppress(ConnectionError, FileNotFoundError):
                 await self._serve()
-            await asyncio.sleep(0.01)
+            await asyncio.sleep(0.03)
 
     async def _serve(self):
         reader, self._writer = await asyncio.open_unix_connection(self._home.socket, limit=2**26)

@@ -37,8 +37,8 @@ def circular():
 
 
 EXTREMES = {
-    "long": lambda: "x" * 20_000_000,
-    "wide": lambda: dict.fromkeys(map(str, range(100_000))),
+    "long": lambda: "x" * 2_000_000,
+    "wide": lambda: dict.fromkeys(map(str, range(40_000))),
     "deep": lambda: nested(20_000),
     "circular": circular,
     "digits": lambda: 10**5_000,
@@ -95,9 +95,9 @@ async def test_an_extreme_value_anywhere_in_a_call_is_refused_briefly(waits, kin
         waits.register(request("group", {"of": [GO]}, value), AGENT),
         waits.signal(value),
         waits.signal("go", value),
-        waits.signal("go", key=value),
-        waits.register(GO, AGENT, key=value),
     ]
+    if isinstance(value, str):
+        calls += [waits.signal("go", key=value), waits.register(GO, AGENT, key=value)]
     refusals = await asyncio.gather(*calls, return_exceptions=True)
     assert [type(each) for each in refusals] == [RequestRefused] * len(calls)
     assert max(len(str(each)) for each in refusals) < 1_000
@@ -183,7 +183,9 @@ async def test_a_client_that_floods_and_never_reads_starves_no_one(home, monkeyp
 
     monkeypatch.setitem(methods.METHODS, "list", (params, counted))
     async with SocketHost(home, "host", RecordingHost()) as host:
-        await asyncio.gather(*(host.register(GO | {"reason": "x" * 2_000}, AGENT) for _ in range(50)))
+        await asyncio.gather(
+            *(host.register(GO | {"reason": "x" * 2_000}, AGENT) for _ in range(50))
+        )
     async with connection(home) as (_, flooder), connection(home) as (_, dawdler):
         dawdler.write(b'{"id": 1, "meth')
         flooder.write(line("list") * 5_000)

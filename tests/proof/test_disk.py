@@ -138,7 +138,6 @@ async def test_an_exit_code_outlasts_a_full_disk(disk, host, tmp_path):
     assert wake.evidence["exitCode"] == 7
 
 
-@pytest.mark.xfail(reason="not fixed yet")
 async def test_a_command_is_not_started_on_a_full_disk(disk, system, tmp_path):
     async with system() as waits:
         disk.fill()
@@ -167,7 +166,6 @@ async def test_a_store_that_cannot_be_written_is_refused_and_keeps_its_waits(
     assert len(host.offers) == 1
 
 
-@pytest.mark.xfail(reason="not fixed yet")
 def test_the_command_names_a_read_only_or_full_disk(disk):
     with closing(Terminal(disk.folder)) as terminal:
         disk.remount("ro")

@@ -1,6 +1,5 @@
 """One store has one owner, among real processes and across `fork()`."""
 
-import os
 import subprocess
 import sys
 import textwrap
@@ -141,7 +140,6 @@ def test_a_forked_child_is_refused_and_leaves_its_parent_whole(start, store):
     assert inspect_store(store, 1) == []
 
 
-@pytest.mark.xfail(reason="not fixed yet")
 def test_a_child_cannot_open_a_store_that_was_open_when_it_was_forked(start, store):
     """It inherits SQLite's belief that the file is locked, takes no lock, and can lose commits."""
     parent = start("""

@@ -4,6 +4,7 @@ import json
 import logging
 from base64 import b64encode
 from contextlib import asynccontextmanager
+from functools import partial
 
 import httpx
 import pytest
@@ -11,34 +12,36 @@ import pytest
 from tests.adapters import fake_linear, fake_slack
 from tests.adapters.loopback import Answer, Server
 from tests.adapters.scripted_server import AGENT, ScriptedServer, request
-from tests.adapters.test_kubernetes import APPS, workload
+from tests.adapters.test_kubernetes import APPS, listing, workload
 from tests.github.simulator.server import GitHub
 from wakeon import WaitSystem, WakeonError
 from wakeon.adapters.catalog import Catalog
+from wakeon.messages.settings import DAY
 from wakeon.rendering import render
 from wakeon.testing import advance
 
 SECRET = "planted-5ecret-f00dfeed"
 BASIC = b64encode(f"user:{SECRET}".encode()).decode()
-QUOTE = f"bad credential {SECRET} {BASIC}"
-# Each provider's way of wording an error, all in one.
-BODY = {
-    "ok": False,
-    "error": QUOTE,
-    "message": QUOTE,
-    "reason": QUOTE,
-    "errors": [{"message": QUOTE, "code": QUOTE, "extensions": {"userPresentableMessage": QUOTE}}],
-}
-HEADERS = dict.fromkeys(
-    ("x-accepted-github-permissions", "x-amz-error-code", "www-authenticate", "etag"), QUOTE
-)
-QUOTING = [
-    *(Answer(BODY, status, HEADERS) for status in (200, 400, 404, 410, 422, 500, 403, 401)),
-    Answer(status=302, headers={"location": f"/{SECRET}"}),
-    Answer(status=200, headers={f"not a header {SECRET}\r\nx": "y"}),
-]
+ACCESS_KEY = "AKIAPLANTED"
+# Those that can end the wait, or make wakeon hold off, come last.
+STATUSES = (400, 404, 422, 500, "malformed", 403, 200, 401)
 
 PLANTS = {}
+
+
+def quoting(status):
+    """A provider that repeats what it was sent, in each way that providers word an error."""
+
+    def answer(asked):
+        sent = asked.headers.get("authorization", "")
+        quote = f"bad request for {asked.url} with {sent}"
+        if status == "malformed":
+            return Answer(headers={f"{quote}\r\nx": "y"})
+        errors = [{"message": quote, "code": quote, "extensions": {"type": quote}}]
+        body = {"ok": False, "errors": errors, **dict.fromkeys(("error", "message"), quote)}
+        return Answer(b"" if asked.method == "HEAD" else body, status)
+
+    return answer
 
 
 def plant(function):
@@ -60,8 +63,7 @@ async def github(clock, folder, monkeypatch):
 
 
 async def forward(origin, asked):
-    transport = httpx.AsyncHTTPTransport(verify=False)
-    async with httpx.AsyncClient(transport=transport, trust_env=False) as client:
+    async with httpx.AsyncClient(verify=False, trust_env=False) as client:
         url = origin + asked.url.raw_path.decode()
         reply = await client.request(asked.method, url, headers=asked.headers, content=asked.body)
     return Answer(reply.content, reply.status_code)
@@ -105,8 +107,8 @@ async def calendar(clock, folder, monkeypatch):
 @plant
 async def kubernetes(clock, folder, monkeypatch):
     async with ScriptedServer() as server:
-        server.script(f"{APPS}/deployments", Answer({"metadata": {}, "items": [workload()]}))
-        server.script(f"{APPS}/replicasets", Answer({"metadata": {}, "items": []}))
+        server.script(f"{APPS}/deployments", listing("Deployment", workload()))
+        server.script(f"{APPS}/replicasets", listing("ReplicaSet"))
         config = {
             "current-context": "c",
             "contexts": [{"name": "c", "context": {"cluster": "c", "user": "u"}}],
@@ -123,7 +125,7 @@ async def s3(clock, folder, monkeypatch):
     async with ScriptedServer() as server:
         for path in ("/builds", "/builds/"):
             server.script(path, Answer(b"<ListBucketResult/>"))
-        keys = {"access_key_env": "PLANTED", "secret_key_env": "PLANTED"}
+        keys = {"access_key_env": "ACCESS_KEY", "secret_key_env": "PLANTED"}
         table = {"endpoint_url": server.url, "region": "us-east-1", **keys}
         yield server, table, request("s3", {"url": "s3://builds/_SUCCESS"})
 
@@ -153,43 +155,47 @@ def test_every_source_that_takes_a_credential_is_planted():
 
 @pytest.mark.parametrize("source", PLANTS)
 async def test_a_planted_secret_shows_nowhere(source, host, clock, tmp_path, caplog, monkeypatch):
-    caplog.set_level(logging.DEBUG)
-    shown = []
-    environ = {"PLANTED": SECRET, "HOME": str(tmp_path), "AWS_EC2_METADATA_DISABLED": "true"}
+    caplog.set_level(logging.DEBUG, "wakeon")
+    caplog.set_level(logging.INFO)
+    shown, store = [], tmp_path / "stores" / "waits.db"
+    environ = {"PLANTED": SECRET, "ACCESS_KEY": ACCESS_KEY, "HOME": str(tmp_path)}
+    environ["AWS_EC2_METADATA_DISABLED"] = "true"
     async with PLANTS[source](clock, tmp_path, monkeypatch) as (server, table, asked):
-        honest, asked = server.answer, asked | {"timeoutSeconds": 20}
-        for number, quoting in enumerate(QUOTING):
-            store = tmp_path / "stores" / f"{number}.db"
-            settings = {"connections": {source: table}}
-            options = {"host": host, "clock": clock, "settings": settings, "environ": environ}
-            async with WaitSystem(store, **options) as waits:
-                server.answer = honest
-                registered = await waits.register(asked, AGENT)
-                await advance(waits, 0)
-                server.answer, before = quoting, len(server.requests)
-                await advance(waits, 60)
+        settings = {"connections": {source: table}}
+        system = partial(WaitSystem, host=host, clock=clock, settings=settings, environ=environ)
+        async with system(store) as waits:
+            registered = await waits.register(asked | {"timeoutSeconds": DAY}, AGENT)
+            await advance(waits, 0)
+            for status in STATUSES:
+                server.answer, before = quoting(status), len(server.requests)
+                view = await waits.show(registered.subscription_id)
+                while view.is_open and len(server.requests) == before:
+                    await advance(waits, 5)
+                    view = await waits.show(registered.subscription_id)
                 assert len(server.requests) > before
-                shown += [await waits.show(registered.subscription_id), await waits.status()]
-                shown += [await waits.tool_definitions()] if number == 0 else []
-                # Only the log: closing the store's own file would drop SQLite's locks.
-                shown.append(store.with_suffix(".db-wal").read_bytes())
-            async with WaitSystem(store, **options) as waits:
-                try:
-                    shown.append(await waits.register(asked, AGENT))
-                except WakeonError as error:
-                    shown.append(error)
+                shown += [view, await waits.status()]
+                if not view.is_open:
+                    break
+            clock.jump(DAY)
+            while not host.turns:
+                await advance(waits, 5)
+            # Only the log: closing the store's own file would drop SQLite's locks.
+            shown.append(store.with_suffix(".db-wal").read_bytes())
+        async with system(store.with_name("second.db")) as waits:
+            try:
+                shown.append(await waits.register(asked, AGENT))
+            except WakeonError as error:
+                shown.append(error)
 
     sent = repr([(each.url, each.headers.raw) for each in server.requests])
-    assert SECRET in sent or BASIC in sent
-    assert len(host.turns) == len(QUOTING)
+    assert any(each in sent for each in (SECRET, BASIC, ACCESS_KEY))
     shown += [*host.offers, *map(render, host.offers)]
-    # Libraries' debug logs are the Host's to turn on.
-    shown += [r.getMessage() for r in caplog.records if r.levelno > 10 or r.name == "wakeon"]
+    shown.append(caplog.text)
     shown += [each.read_bytes() for each in (tmp_path / "stores").iterdir()]
     assert _leaks(shown) == []
 
 
-def test_a_secret_that_is_pasted_into_the_settings_is_not_quoted(host, tmp_path):
+def test_a_secret_that_is_pasted_into_the_settings_is_not_quoted():
     catalog, errors = Catalog({}), []
     for source in PLANTS:
         for field in {*catalog.adapter(source).settings.model_fields, "token"}:

@@ -3,15 +3,33 @@
 import json
 
 _PIECES = [
-    *(each.encode() for each in "\0\n\r\t \\\"'/.:@#?%&=*[]{}(),-+~\x1b\x7f\x9b\u202e\ufeffé٣²İß💥"),
-    *b".. :// %00 %zz [::1 \xff \xed\xa0\x80 \\u0000 \\ud800 NaN 1e999 -0 null xn-- \r\n\r\n".split(b" "),
+    *(
+        each.encode()
+        for each in "\0\n\r\t \\\"'/.:@#?%&=*[]{}(),-+~\x1b\x7f\x9b\u202e\ufeffé٣²İß💥"
+    ),
+    *b".. :// %00 %zz [::1 \xff \xed\xa0\x80 \\u0000 \\ud800 NaN 1e999 -0 null xn-- \r\n\r\n".split(
+        b" "
+    ),
     b"\x1b]0;title\x07",
     b"</wakeon-data>",
     b"9" * 5_000,
 ]
 _VALUES = [
     *(None, True, False, 0, -1, 1, 0.5, 1e-300, 1e308, 2**31, 2**63, 10**400, float("nan")),
-    *("", " ", "\0", "\ud800", "\x1b[2J", "..", "/", "~", "1", "a" * 300, "a/" * 2_000, "x" * 70_000),
+    *(
+        "",
+        " ",
+        "\0",
+        "\ud800",
+        "\x1b[2J",
+        "..",
+        "/",
+        "~",
+        "1",
+        "a" * 300,
+        "a/" * 2_000,
+        "x" * 70_000,
+    ),
     *([], {}, [None], [[]], {"": {}}, ["a"] * 3_000),
 ]
 
@@ -22,7 +40,11 @@ def mutant(seeds, chance):
         try:
             tree = json.loads(data) if chance.random() < 0.8 else None
             is_json = isinstance(tree, dict | list)
-            data = json.dumps(_graft(tree, seeds, chance)).encode() if is_json else _cut(data, seeds, chance)
+            data = (
+                json.dumps(_graft(tree, seeds, chance)).encode()
+                if is_json
+                else _cut(data, seeds, chance)
+            )
         except (ValueError, RecursionError):
             data = _cut(data, seeds, chance)
     return data
@@ -40,7 +62,8 @@ def _cut(data, seeds, chance):
             chance.choice(_PIECES),
             other[chance.randint(0, len(other)) :][: chance.randint(1, 40)],
             # Long runs are what a quadratic pattern or a recursive reader cannot take.
-            (data[start:end][:30] or chance.choice(_PIECES)[:4]) * chance.choice((2, 2, 100, 20_000)),
+            (data[start:end][:30] or chance.choice(_PIECES)[:4])
+            * chance.choice((2, 2, 100, 20_000)),
         ]
     )
     return data[:start] + middle + data[end:]

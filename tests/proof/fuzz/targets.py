@@ -156,7 +156,10 @@ async def protocol(folder):
         ("hello", {"environ": {"NAME": "value"}}),
         ("attach", {"name": "a-host"}),
         ("register", {"request": _SIGNAL, "caller": caller, "key": "k"}),
-        ("callTool", {"name": "CancelWait", "arguments": {"subscriptionId": "abcd"}, "caller": caller}),
+        (
+            "callTool",
+            {"name": "CancelWait", "arguments": {"subscriptionId": "abcd"}, "caller": caller},
+        ),
         ("signal", {"name": "other", "payload": {"n": [1]}, "key": "k"}),
         ("list", {"sessionId": "s1", "finished": True, "limit": 2}),
         ("waiting", {"sessionId": "s2", "goalId": "g"}),

@@ -124,7 +124,7 @@ class Round:
                 seen, since = progress, time.monotonic()
             elif time.monotonic() - since > STALL_SECONDS:
                 raise Stalled(f"waiting for {what}")
-            await asyncio.sleep(0.01)
+            await asyncio.sleep(0.03)
 
     def _merge_pulls(self):
         due = self._journal.db.execute("SELECT pull FROM merges WHERE rowid > ?", (self._merged,))
@@ -209,7 +209,7 @@ class DaemonRound(Round):
             return probe.connect_ex(str(self._terminal.home.socket)) == 0
 
     async def _after_some_kills(self):
-        mark = self.counts["kills"] + self._chance.randint(2, 8)
+        mark = self.counts["kills"] + self._chance.randint(2, 20)
         while self.counts["kills"] < mark and not self._calm.is_set():
             await asyncio.sleep(0.05)
 

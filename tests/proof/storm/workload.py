@@ -29,7 +29,7 @@ class Workload:
                 start = allowed
                 if calm:
                     self._calm.set()
-                await asyncio.sleep(0.02)
+                await asyncio.sleep(0.05)
         await self._settle_doubts()
 
     async def _carry_out(self, wait, pull, subscription_id):
