@@ -8,7 +8,7 @@ from typing import Any
 
 from wakeon.adapters.contract import AnyAdapter, Condition, Connection, template_of
 from wakeon.messages.errors import BadSettings, RequestRefused
-from wakeon.messages.text import one_line
+from wakeon.messages.text import one_line, shown
 from wakeon.messages.validation import parse, suggest
 
 ENTRY_POINT_GROUP = "wakeon.adapters"
@@ -104,7 +104,7 @@ class Catalog:
 
 def parse_condition(adapter: type[AnyAdapter], data: Mapping[str, Any]) -> Condition:
     """Find the condition's template, by default its lowest version, and fill it in."""
-    name = str(data.get("type", "")).strip().lower()
+    name = shown(data.get("type", ""), 100).lower()
     version = data.get("version", 1)
     model = adapter.condition_model(name, version) if isinstance(version, int) else None
     if model is None:
@@ -115,7 +115,7 @@ def parse_condition(adapter: type[AnyAdapter], data: Mapping[str, Any]) -> Condi
             valid = suggest(name, dict.fromkeys(each for each, _ in templates))
             raise RequestRefused(f"`condition.type` {problem} for `{adapter.source}`. {valid}")
         known = {str(each): each for each in versions}
-        given = one_line(str(data.get("version", versions[0])), 20)
+        given = shown(data.get("version", versions[0]), 20)
         if given not in known:
             valid = suggest(given, known)
             raise RequestRefused(f"`condition.version` cannot be `{given}` for `{name}`. {valid}")

@@ -122,6 +122,10 @@ class _Prober(Client):
     async def check(self, reply: Reply, quota: Quota | None) -> None:
         """Here every status is an answer."""
 
+    def redacted(self, value: str | None) -> str | None:
+        """An endpoint can repeat the token, and what it says is stored."""
+        return value.replace(self._token, "…") if value and self._token else value
+
 
 class HttpAdapter(ProbingAdapter[Endpoint, Ready, HttpConnection]):
     """A web endpoint."""
@@ -170,7 +174,10 @@ class HttpAdapter(ProbingAdapter[Endpoint, Ready, HttpConnection]):
         finally:
             await client.close()
         values = await asyncio.to_thread(_values, reply.body, fields) if fields else {}
-        facts = {"status": reply.status, "headers": reply.headers, "fields": values}
+        values = values and {name: client.redacted(each) for name, each in values.items()}
+        wanted = {watch.condition.header for watch in watches if watch.condition.header}
+        headers = {name: client.redacted(reply.headers.get(name)) for name in wanted}
+        facts = {"status": reply.status, "headers": headers, "fields": values}
         rest = client.retry_after(reply) if reply.status in (429, 503) else None
         return Probe(facts=facts, rest=rest or 0)
 

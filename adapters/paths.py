@@ -68,7 +68,9 @@ class Reach:
             raise PathRefused(
                 f"{path} leads outside the workspace {self._workspace}. Name a path inside it."
             )
-        if real in self._store_files:
+        # Commands' logs are kept beside the store, and most of them are other Sessions'.
+        is_a_log = self._is_confined and f"{real}/".startswith(f"{self._store_files[0]}.tasks/")
+        if real in self._store_files or is_a_log:
             raise _belongs_to_store(path)
         return real
 

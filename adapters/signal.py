@@ -26,6 +26,7 @@ from wakeon.messages.base import freeze, thaw, utc
 from wakeon.messages.validation import parse
 
 MAX_PAYLOAD_BYTES = 8_192
+MAX_KEY_LENGTH = 512
 
 _NOT_YET = Pending("no signal yet")
 
@@ -58,8 +59,11 @@ class SignalAdapter(Adapter[Signal, Received, Connection]):
 
     async def send(self, name: str, payload: Any, key: str | None) -> bool:
         name = parse(Signal, {"name": name}).name
+        if key is not None and not (0 < len(key) <= MAX_KEY_LENGTH and key.isprintable()):
+            raise RequestRefused(f"A key has 1 to {MAX_KEY_LENGTH} printable characters.")
         try:
             encoded = to_json(payload, inf_nan_mode="null")
+            data = thaw(encoded.decode()) if len(encoded) <= MAX_PAYLOAD_BYTES else None
         except ValueError:
             raise RequestRefused("A signal's payload must be JSON data.") from None
         if len(encoded) > MAX_PAYLOAD_BYTES:
@@ -68,7 +72,7 @@ class SignalAdapter(Adapter[Signal, Received, Connection]):
                 f"{MAX_PAYLOAD_BYTES}. Send a path or an id in its place."
             )
         event_id = secrets.token_hex(16) if key is None else freeze([name, key])
-        return await self.context.events.append(name, event_id, thaw(encoded.decode()))
+        return await self.context.events.append(name, event_id, data)
 
     async def pin(self, resource: Signal, condition: Received, caller: Caller) -> Pin:
         baseline = await self.context.events.position()

@@ -11,8 +11,12 @@ _MAX_LOG_BYTES = 5_000_000
 
 
 def _write_to_log(home: Home) -> None:
-    if home.log.exists() and home.log.stat().st_size > _MAX_LOG_BYTES:
-        home.log.replace(home.log.with_suffix(".log.old"))
+    from logging import basicConfig
+    from logging.handlers import RotatingFileHandler
+
+    # A daemon can run for months, with a Host or a provider failing all the while.
+    handler = RotatingFileHandler(home.log, maxBytes=_MAX_LOG_BYTES, backupCount=1)
+    basicConfig(format="%(asctime)s %(message)s", handlers=[handler], force=True)
     with home.log.open("ab") as log:
         os.dup2(log.fileno(), sys.stdout.fileno())
         os.dup2(log.fileno(), sys.stderr.fileno())

@@ -35,6 +35,6 @@ def parse_config(content: bytes, path: Path) -> Config:
         Catalog(config.connections)
     except UnicodeDecodeError:
         raise BadSettings(f"{path} is not UTF-8, which TOML requires. Save it as UTF-8.") from None
-    except (tomllib.TOMLDecodeError, RecursionError, BadSettings) as error:
+    except (ValueError, RecursionError, BadSettings) as error:
         raise BadSettings(f"In {path}: {error}") from None
     return config
