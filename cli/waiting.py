@@ -27,10 +27,14 @@ class WaitOptions(NamedTuple):
     as_json: bool
     detach: bool
     reason: str | None
+    wake: str | None
+    session: str | None
 
 
 def wait_options(function: F) -> F:
     for option in (
+        click.option("--session", metavar="ID", help="The Session that --wake's command resumes."),
+        click.option("--wake", metavar="NAME", help="Hand the result to [hosts.NAME]'s command."),
         click.option("--reason", help="A note to yourself, shown in `show` and in the wake."),
         click.option("--detach", is_flag=True, help="Return at once. `attach` blocks later."),
         json_option,
@@ -85,14 +89,19 @@ def register(client: Client, request: Request, options: WaitOptions) -> Json:
         workspace = str(Path.cwd())
     except FileNotFoundError:
         raise click.UsageError("The current folder no longer exists.") from None
+    if options.session and not options.wake:
+        raise click.UsageError("--session needs --wake, which names the command that resumes it.")
+    if options.wake and options.wake not in (hosts := client.call("commandHosts")):
+        known = f" It has: {', '.join(hosts)}." if hosts else ""
+        raise click.UsageError(f"{client.home.config} has no [hosts.{options.wake}].{known}")
     registered: Json = client.call(
         "register",
         request=request | {name: value for name, value in given.items() if value is not None},
         caller={
-            "sessionId": TERMINAL,
-            "host": TERMINAL,
+            "sessionId": options.session or options.wake or TERMINAL,
+            "host": options.wake or TERMINAL,
             "role": "person",
-            "mode": "notify",
+            "mode": "analyze" if options.session else "notify",
             "workspace": workspace,
         },
         key=os.urandom(16).hex(),

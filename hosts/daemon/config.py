@@ -3,9 +3,11 @@
 import tomllib
 from pathlib import Path
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from wakeon.adapters.catalog import Catalog
+from wakeon.hosts.agents.settings import AgentSettings
+from wakeon.hosts.command import CommandSettings
 from wakeon.messages.errors import BadSettings
 from wakeon.messages.settings import Section, Settings
 from wakeon.messages.validation import parse
@@ -18,6 +20,15 @@ class DaemonSection(Section):
 
 class Config(Settings):
     daemon: DaemonSection = Field(default_factory=DaemonSection)
+    agents: AgentSettings = Field(default_factory=AgentSettings)
+    hosts: dict[str, CommandSettings] = Field(default_factory=dict)
+
+    @field_validator("hosts")
+    @classmethod
+    def _not_built_in(cls, hosts: dict[str, CommandSettings]) -> dict[str, CommandSettings]:
+        if taken := {"terminal", "agents"} & hosts.keys():
+            raise ValueError(f"wakeon uses the name `{min(taken)}` itself; choose another")
+        return hosts
 
 
 def read_config(path: Path) -> bytes:

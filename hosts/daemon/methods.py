@@ -7,6 +7,7 @@ from contextlib import aclosing
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from wakeon import __version__
+from wakeon.hosts.agents import tools as agent_tools
 from wakeon.hosts.daemon.client import PROTOCOL
 from wakeon.hosts.daemon.peer import Peer
 from wakeon.messages.base import Model
@@ -82,9 +83,19 @@ class Waiting(Session):
     goal_id: str | None = None
 
 
+class Knock(Session):
+    turn_id: Identifier
+
+
+class Listen(Session):
+    pid: int
+    seconds: float
+
+
 @method("hello", Hello)
 async def hello(daemon: "Daemon", peer: Peer, params: Hello) -> Any:
-    daemon.environ.update(params.environ or {})
+    peer.environ = params.environ or {}
+    daemon.environ.borrow(peer.environ)
     await daemon.reload_config()
     return _identity(daemon)
 
@@ -117,6 +128,31 @@ async def call_tool(daemon: "Daemon", peer: Peer, params: CallTool) -> Any:
     return await daemon.waits.call_tool(params.name, params.arguments, caller, key=params.key)
 
 
+@method("commandHosts", Nothing)
+async def command_hosts(daemon: "Daemon", peer: Peer, params: Nothing) -> Any:
+    return [*daemon.config.hosts]
+
+
+@method("agentTools", Nothing)
+async def agent_tool_definitions(daemon: "Daemon", peer: Peer, params: Nothing) -> Any:
+    return await agent_tools.definitions(daemon.agents)
+
+
+@method("agentCallTool", agent_tools.Call)
+async def agent_call_tool(daemon: "Daemon", peer: Peer, params: agent_tools.Call) -> Any:
+    return await agent_tools.call(daemon.agents, params)
+
+
+@method("agentKnock", Knock)
+async def agent_knock(daemon: "Daemon", peer: Peer, params: Knock) -> Any:
+    return await daemon.agents.knock(params.session_id, params.turn_id)
+
+
+@method("agentListen", Listen)
+async def agent_listen(daemon: "Daemon", peer: Peer, params: Listen) -> Any:
+    return await daemon.agents.await_due(params.session_id, params.pid, params.seconds)
+
+
 @method("signal", Send)
 async def signal(daemon: "Daemon", peer: Peer, params: Send) -> Any:
     return await daemon.waits.signal(params.name, params.payload, key=params.key)
@@ -142,6 +178,18 @@ async def waiting(daemon: "Daemon", peer: Peer, params: Waiting) -> Any:
     return await daemon.waits.waiting(params.session_id, params.goal_id)
 
 
+@method("confirm", Wait)
+async def confirm(daemon: "Daemon", peer: Peer, params: Wait) -> Any:
+    own = await daemon.waits.show(params.subscription_id, params.caller)
+    return await daemon.waits.confirm(own.subscription_id)
+
+
+@method("redeliver", Wait)
+async def redeliver(daemon: "Daemon", peer: Peer, params: Wait) -> Any:
+    own = await daemon.waits.show(params.subscription_id, params.caller)
+    return await daemon.waits.redeliver(own.subscription_id)
+
+
 @method("status", Nothing)
 async def status(daemon: "Daemon", peer: Peer, params: Nothing) -> Any:
     return _identity(daemon) | (await daemon.waits.status()).model_dump()
@@ -161,8 +209,6 @@ _forward("cancel", Wait, lambda d, p: d.waits.cancel(p.subscription_id, p.caller
 _forward("pause", Wait, lambda d, p: d.waits.pause(p.subscription_id, p.caller))
 _forward("resume", Wait, lambda d, p: d.waits.resume(p.subscription_id, p.caller))
 _forward("collect", Wait, lambda d, p: d.waits.collect(p.subscription_id, p.caller))
-_forward("confirm", Wait, lambda d, p: d.waits.confirm(p.subscription_id))
-_forward("redeliver", Wait, lambda d, p: d.waits.redeliver(p.subscription_id))
 _forward("sessionIdle", Session, lambda d, p: d.waits.session_idle(p.session_id))
 _forward("personSpoke", Session, lambda d, p: d.waits.person_spoke(p.session_id))
 _forward("deleteSession", Session, lambda d, p: d.waits.delete_session(p.session_id))

@@ -45,6 +45,7 @@ class Peer:
         self._ids = itertools.count(1)
         # The name under which it receives wakes, once it has attached as a Host.
         self.host_name: str | None = None
+        self.environ: dict[str, str] = {}
 
     async def serve(self, dispatch: Dispatch) -> None:
         try:

@@ -9,13 +9,18 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
+from wakeon.hosts.agents.host import AgentHost
+from wakeon.hosts.agents.ledger import Ledger
+from wakeon.hosts.agents.settings import AgentSettings
+from wakeon.hosts.command import CommandHost
 from wakeon.hosts.daemon.client import MAX_MESSAGE_BYTES, Client, NotRunning
 from wakeon.hosts.daemon.config import Config, parse_config, read_config
+from wakeon.hosts.daemon.environment import Environment
 from wakeon.hosts.daemon.home import Home
 from wakeon.hosts.daemon.methods import METHODS
 from wakeon.hosts.daemon.peer import Peer, UnknownMethod
-from wakeon.hosts.daemon.router import Router
-from wakeon.messages.errors import StoreInUse, Unavailable, WakeonError
+from wakeon.hosts.daemon.router import DaemonPolicy, Router
+from wakeon.messages.errors import BadSettings, StoreInUse, Unavailable, WakeonError
 from wakeon.messages.text import one_line
 from wakeon.messages.validation import parse, suggest
 from wakeon.system import WaitSystem
@@ -36,11 +41,14 @@ class Daemon:
     waits: WaitSystem
     config: Config
 
-    def __init__(self, home: Home, *, leaves_when_idle: bool) -> None:
+    def __init__(self, home: Home, *, leaves_when_idle: bool, umask: int = -1) -> None:
         self.home = home
-        self.router = Router()
         # Clients lend their variables, so a token works though the daemon's own shell lacked it.
-        self.environ = dict(os.environ)
+        self.environ = Environment(os.environ)
+        # The user's own, for the programs that wakes start.
+        self._umask = umask
+        self.agents = AgentHost(Ledger(home.folder), self._agent_settings, self.environ, umask)
+        self.router = Router(self.agents)
         self._leaves_when_idle = leaves_when_idle
         self._peers: set[Peer] = set()
         self._visits = 0
@@ -101,14 +109,32 @@ class Daemon:
     async def _open(self, config: Config, content: bytes) -> None:
         connections: dict[str, Any] = {"github": {}} | config.connections
         self.config, self._config_content = config, content
+        known = self.router.commands
+        self.router.commands = {
+            name: known.get(name) or CommandHost(settings, self.environ, self._umask)
+            for name, settings in config.hosts.items()
+        }
+        for name, command in self.router.commands.items():
+            command.settings = config.hosts[name]
         waits = WaitSystem(
             self.home.store,
             host=self.router,
+            policy=DaemonPolicy(),
             settings=config.model_copy(update={"connections": connections}),
             environ=self.environ,
         )
         await waits.open()
-        self.waits = waits
+        self.waits = self.agents.waits = waits
+
+    def _agent_settings(self) -> AgentSettings:
+        """Read at each use, so a withdrawn grant ends at once. A faulty file grants nothing."""
+        try:
+            content = read_config(self.home.config)
+            if content == self._config_content:
+                return self.config.agents
+            return parse_config(content, self.home.config).agents
+        except BadSettings:
+            return AgentSettings()
 
     async def _take_over(self, config: Config, content: bytes) -> None:
         give_up = asyncio.get_running_loop().time() + _HANDOVER_SECONDS
@@ -152,7 +178,8 @@ class Daemon:
                 pass
         waits = self.waits
         try:
-            return await handler(self, peer, parse(model, params, "params"))
+            with self.environ.of(peer.environ):
+                return await handler(self, peer, parse(model, params, "params"))
         except Unavailable as error:
             if self._is_closing or self._reopening.locked() or waits is not self.waits:
                 raise Closing("The daemon is restarting. Connect again.") from error
@@ -160,6 +187,8 @@ class Daemon:
 
     async def _keep_up(self) -> None:
         loop = asyncio.get_running_loop()
+        with suppress(WakeonError, OSError, ValueError):
+            await self.agents.tidy()
         busy_at, visits = loop.time(), self._visits
         while not self._done.is_set():
             await asyncio.sleep(min(_UPKEEP_SECONDS, self.config.daemon.idle_seconds / 2))
@@ -182,11 +211,11 @@ class Daemon:
 
 
 def main(home: Home, *, leaves_when_idle: bool, on_ready: Callable[[], None]) -> None:
-    os.umask(0o077)
+    umask = os.umask(0o077)
     logging.basicConfig(format="%(asctime)s %(message)s")
     # Each blocked client holds a connection, and some systems allow only 256 by default.
     allowed, ceiling = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError, OSError):
         wanted = _MAX_OPEN_FILES if ceiling == resource.RLIM_INFINITY else ceiling
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(allowed, wanted), ceiling))
-    asyncio.run(Daemon(home, leaves_when_idle=leaves_when_idle).run(on_ready))
+    asyncio.run(Daemon(home, leaves_when_idle=leaves_when_idle, umask=umask).run(on_ready))

@@ -23,3 +23,10 @@ async def test_a_call_sees_its_own_client_and_what_it_started_does_not_keep_that
         assert environ["KUBECONFIG"] == "staging"
         actor = asyncio.create_task(later())
     assert await actor == "production"
+
+
+def test_a_command_does_not_inherit_the_kubeconfig_of_an_earlier_one(terminal):
+    first = terminal.run("rollout", "web", env={"KUBECONFIG": "staging.yaml"})
+    second = terminal.run("rollout", "web")
+    assert "no kubeconfig at" in first.stderr and "work/staging.yaml" in first.stderr
+    assert ".kube/config" in second.stderr

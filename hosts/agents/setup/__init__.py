@@ -1,0 +1,1 @@
+"""Connects wakeon to a coding agent's own settings, and checks that connection."""
