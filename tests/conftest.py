@@ -1,4 +1,6 @@
+import ipaddress
 import os
+import socket
 import tempfile
 from pathlib import Path
 
@@ -14,6 +16,23 @@ settings.load_profile("seeded")
 
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 os.environ["OTEL_SDK_DISABLED"] = "true"
+
+
+@pytest.fixture(autouse=True)
+def no_name_lookups(monkeypatch):
+    """pytest-socket guards connections only, and a lookup would leave the machine too."""
+    resolve = socket.getaddrinfo
+
+    def guarded(host, *args, **kwargs):
+        name = host.decode() if isinstance(host, bytes) else host
+        if name not in (None, "localhost"):
+            try:
+                ipaddress.ip_address(name)
+            except ValueError:
+                raise socket.gaierror(socket.EAI_NONAME, f"tests do not look up {name}") from None
+        return resolve(host, *args, **kwargs)
+
+    monkeypatch.setattr(socket, "getaddrinfo", guarded)
 
 
 @pytest.fixture

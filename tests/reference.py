@@ -12,15 +12,17 @@ INTRODUCTION = """\
 
 <!-- Generated from the adapters by `make reference`. -->
 
-The tool, the daemon, `wakeon wait` and the library all take one shape of request. Only `source`, `resource` and `condition.type`
-are required. A condition's parameters sit beside its `type`, and `connection` defaults to the source's name.
+The tool, the daemon, `wakeon wait` and the library all take one shape of request. Only `source`,
+`resource` and `condition.type` are required. A condition's parameters sit beside its `type`, and
+`connection` defaults to the source's name.
 
 ```json
-{"source": "shell_run", "resource": {"taskRef": "task-123"}, "condition": {"type": "terminal", "version": 1},
+{"source": "shell_run", "resource": {"taskRef": "task-123"},
+ "condition": {"type": "terminal", "version": 1},
  "timeoutSeconds": 3600, "reason": "tests for the parser fix"}
 ```
 
-Required fields are in bold. Each heading links to the source's own page, with its set-up, rules and limits.
+Required fields are in bold. Each heading links to the source's own page, with its rules.
 """
 
 

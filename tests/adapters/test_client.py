@@ -144,7 +144,7 @@ async def test_bodies(server, client, answer, options, body):
     [
         (Answer(b"x" * 101).encode(), "limit"),
         (Answer(b"half", headers={"content-length": 8}).encode(), "broke off"),
-        (Answer(gzip.compress(b"whole")[:-4], headers=GZIP).encode(), "truncated"),
+        (Answer(gzip.compress(b"whole", mtime=0)[:-4], headers=GZIP).encode(), "truncated"),
         (Answer(b"plain text", headers=GZIP).encode(), "not valid gzip"),
         (b"SSH-2.0-OpenSSH\r\n\r\n", "not HTTP"),
         (b"", "broke off"),

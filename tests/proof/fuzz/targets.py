@@ -202,7 +202,7 @@ async def urls(folder):
 
     async def feed(data):
         text = data.decode(errors="replace")
-        return any([_accepts((ValueError, RequestRefused), each, text) for each in parsers])
+        return sum(_accepts((ValueError, RequestRefused), each, text) for each in parsers) > 0
 
     seeds = """https://github.com/octo/app/pull/12/files?w=1#top octo/app#12 octo/app@0123abc
         https://api.github.com/repos/octo/app/actions/runs/7/attempts/2 git@github.com:octo/app.git
