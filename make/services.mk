@@ -3,13 +3,14 @@
 SERVICES := .tools/services
 SERVICE_TOOLS := $(addprefix $(SERVICES)/,$(addsuffix /installed,conda debian npm python))
 
-.PHONY: test-services bench-services install-services
+.PHONY: test-services bench-sources install-services
 
 test-services: install install-services
 	$(BIN)/pytest -q tests/services
 
-bench-services: install install-services
-	$(BIN)/python -m benchmarks.services
+# For example: make bench-sources SOURCES='linear slack'
+bench-sources: install install-services
+	@$(BIN)/python -m benchmarks.sources $(SOURCES)
 
 install-services: $(SERVICE_TOOLS)
 
