@@ -6,20 +6,19 @@ Any exception, under `tell` or `ask`, ends the actor and is reported to its supe
 
 import asyncio
 from collections import deque
-from collections.abc import Callable, Coroutine, Generator
-from typing import TYPE_CHECKING, Any, ClassVar, Concatenate, ParamSpec, TypeVar
+from collections.abc import Awaitable, Callable, Coroutine, Generator
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar, TypeVarTuple
 
 import pykka
+from pykka._envelope import Envelope
 
 if TYPE_CHECKING:
     from sqlite3 import Connection
 
-    from pykka._envelope import Envelope
-
     from wakeon.actors.runtime import Runtime
 
-P = ParamSpec("P")
 T = TypeVar("T")
+Ts = TypeVarTuple("Ts")
 
 # Messages handled before the Host's other work gets a turn.
 _HANDLED_AT_ONCE = 128
@@ -53,14 +52,14 @@ class Mailbox:
         self.actor: LoopActor | None = None
         self.queue: deque[Envelope[Any]] | None = None
 
-    def put(self, envelope: "Envelope[Any]", /) -> None:
+    def put(self, envelope: Envelope[Any], /) -> None:
         assert self.actor is not None
         if self.queue is None:
             self.queue = deque()
             self.actor._start_actor_loop()
         self.queue.append(envelope)
 
-    def get(self) -> "Envelope[Any]":
+    def get(self) -> Envelope[Any]:
         assert self.queue is not None
         return self.queue.popleft()
 
@@ -86,9 +85,13 @@ class LoopActor(pykka.Actor):
         self.actor_inbox = self._create_actor_inbox()
         self.actor_inbox.actor = self
         self.actor_stopped = self.actor_inbox  # type: ignore[assignment]
-        self._actor_ref = pykka.ActorRef(self)
         self.handler: asyncio.Task[None] | None = None
         self._helpers: dict[asyncio.Task[None], None] | None = None
+
+    @property
+    def actor_ref(self) -> pykka.ActorRef[Self]:
+        # Made on demand: whatever a parked actor keeps, the Host's garbage collector must visit.
+        return pykka.ActorRef(self)
 
     @staticmethod
     def _create_actor_inbox() -> Mailbox:
@@ -126,14 +129,15 @@ class LoopActor(pykka.Actor):
 
     def tell(self, message: Any) -> None:
         """Mail for a dead actor is dropped: its successor starts from the store."""
-        if not self.is_alive:
+        mailbox = self.actor_inbox
+        if mailbox.actor is None:
             return
-        if isinstance(message, self.superseded) and (queue := self.actor_inbox.queue):
+        if (queue := mailbox.queue) and isinstance(message, self.superseded):
             for waiting in [each for each in queue if type(each.message) is type(message)]:
                 if (merged := self.merge(waiting.message, message)) is not None:
                     queue.remove(waiting)
                     message = merged
-        self.actor_ref.tell(message)
+        mailbox.put(Envelope(message))
 
     def merge(self, older: Any, newer: Any) -> Any | None:
         """One message that stands for both, or None if both must be handled."""
@@ -147,30 +151,17 @@ class LoopActor(pykka.Actor):
         self, work: Callable[..., Coroutine[Any, Any, None]], *args: Any
     ) -> asyncio.Task[None] | None:
         """Do slow work without holding up the mailbox. It and the actor die together."""
-
-        async def linked() -> None:
-            try:
-                await work(*args)
-            except BaseException as error:
-                self.exit(error)
-
         if not self.is_alive:
             return None
-        task = self.runtime.spawn(linked())
+        task = self.runtime.spawn(self._linked(work, args))
         # A dict and not a set, so that tasks are cancelled in an order that replays.
         self._helpers = self._helpers or {}
         self._helpers[task] = None
-        task.add_done_callback(self._helpers.pop)
         return task
 
-    async def commit(
-        self,
-        operation: Callable[Concatenate["Connection", P], T],
-        *args: P.args,
-        **kwargs: P.kwargs,
-    ) -> T:
+    def commit(self, operation: Callable[["Connection", *Ts], T], *args: *Ts) -> Awaitable[T]:
         """Run a store operation, between the two points at which tests can inject a fault."""
-        return await self.runtime.commit(self.address, operation, *args, **kwargs)
+        return self.runtime.commit(self.address, operation, *args)
 
     def stop(self) -> None:
         """Stop at once, with no report."""
@@ -193,12 +184,22 @@ class LoopActor(pykka.Actor):
         finally:
             self.runtime.exited(self, error)
 
+    async def _linked(self, work: Callable[..., Awaitable[None]], args: tuple[Any, ...]) -> None:
+        task = asyncio.current_task()
+        assert task is not None and self._helpers is not None
+        try:
+            await work(*args)
+        except BaseException as error:
+            self.exit(error)
+        finally:
+            del self._helpers[task]
+
     async def _drain(self) -> None:
         mailbox, runtime = self.actor_inbox, self.runtime
         handled, envelope = 0, None
         try:
-            while not mailbox.empty():
-                envelope = mailbox.get()
+            while mailbox.queue:
+                envelope = mailbox.queue.popleft()
                 runtime.began(self)
                 if runtime.probe is not None:
                     await runtime.probe(self.address, "receive")

@@ -64,13 +64,13 @@ class _Entry:
 class _Line:
     """The undelivered wakes of one Session."""
 
-    __slots__ = ("due", "entries", "idled", "is_served", "session_id")
+    __slots__ = ("due", "entries", "idled", "server", "session_id")
 
     def __init__(self, session_id: str) -> None:
         self.session_id = session_id
         self.entries: dict[str, _Entry] = {}
         self.due: dict[str, _Entry] = {}
-        self.is_served = False
+        self.server: asyncio.Task[None] | None = None
         # An idle signal came while an offer was in flight, so "busy" may already be out of date.
         self.idled = False
 
@@ -81,7 +81,6 @@ class DeliveryActor(LoopActor):
         self._providers = providers
         self._lines: dict[str, _Line] = {}
         self._slots = asyncio.Semaphore(runtime.host.offers_at_once)
-        self._offers: set[asyncio.Task[None]] = set()
         self._is_draining = False
 
     def on_start(self) -> None:
@@ -108,8 +107,8 @@ class DeliveryActor(LoopActor):
     async def drain(self) -> None:
         """Start no new offer, and wait for those in flight."""
         self._is_draining = True
-        if self._offers:
-            await asyncio.wait(self._offers)
+        if servers := [line.server for line in self._lines.values() if line.server]:
+            await asyncio.wait(servers)
 
     @property
     def undelivered_count(self) -> int:
@@ -161,11 +160,8 @@ class DeliveryActor(LoopActor):
         self.runtime.clock.cancel(entry.timer)
         entry.timer = None
         line.due[entry.subscription_id] = entry
-        if not line.is_served and not self._is_draining:
-            line.is_served = True
-            if task := self.run_beside(self._serve, line):
-                self._offers.add(task)
-                task.add_done_callback(self._offers.discard)
+        if line.server is None and not self._is_draining:
+            line.server = self.run_beside(self._serve, line)
 
     async def _serve(self, line: _Line) -> None:
         while line.due and not self._is_draining:
@@ -178,7 +174,7 @@ class DeliveryActor(LoopActor):
             except StoreUnavailable:
                 for entry in batch:
                     self._retry_in(STORE_RETRY_SECONDS, line, entry)
-        line.is_served = False
+        line.server = None
         if not line.entries:
             del self._lines[line.session_id]
 

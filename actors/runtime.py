@@ -2,10 +2,10 @@
 
 import asyncio
 import contextvars
+from collections import Counter
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
-from dataclasses import dataclass
 from sqlite3 import Connection
-from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar, TypeVarTuple
 
 from wakeon.actors.base import LoopActor
 from wakeon.actors.clock import Clock
@@ -16,8 +16,8 @@ from wakeon.messages.settings import Settings
 from wakeon.messages.subscription import Subscription
 from wakeon.messages.wake import Admission, Refused, Wake
 
-P = ParamSpec("P")
 T = TypeVar("T")
+Ts = TypeVarTuple("Ts")
 A = TypeVar("A", bound=LoopActor)
 
 SUPERVISOR, STORE, DELIVERY = "supervisor", "store", "delivery"
@@ -48,11 +48,11 @@ class HostLink(Protocol):
     def gave_up(self, reason: str) -> None: ...
 
 
-@dataclass(frozen=True, slots=True)
-class Operation:
+class Operation(NamedTuple):
     """To the store: run this, and settle the future once it is committed."""
 
-    run: Callable[[Connection], Any]
+    run: Callable[..., Any]
+    args: tuple[Any, ...]
     done: asyncio.Future[Any]
 
 
@@ -88,6 +88,9 @@ class Runtime:
         self.services: dict[str, LoopActor] = {}
         self.subscriptions: dict[str, LoopActor] = {}
         self.restarting: set[str] = set()
+        # Subscription actors keep these up to date, so that `status` need not visit each of them.
+        self.backoff_levels: Counter[int] = Counter()
+        self.crashed_before: set[LoopActor] = set()
         # For each actor in a handler, the number of the message that it is on.
         self.handling: dict[LoopActor, int] = {}
         self.messages_begun = 0
@@ -131,29 +134,28 @@ class Runtime:
         task.add_done_callback(self.tasks.pop)
         return task
 
-    def query(
-        self, operation: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs
-    ) -> asyncio.Future[T]:
+    def query(self, operation: Callable[[Connection, *Ts], T], *args: *Ts) -> asyncio.Future[T]:
         """Run an operation in the store's next commit. Cancelling the wait does not cancel it."""
         done: asyncio.Future[T] = self.loop.create_future()
         if (store := self.services.get(STORE)) is None:
             done.set_exception(StoreUnavailable("The store is restarting. Try again."))
         else:
-            store.tell(Operation(lambda db: operation(db, *args, **kwargs), done))
+            store.tell(Operation(operation, args, done))
         return done
 
-    async def commit(
-        self,
-        address: str,
-        operation: Callable[Concatenate[Connection, P], T],
-        /,
-        *args: P.args,
-        **kwargs: P.kwargs,
-    ) -> T:
+    def commit(
+        self, address: str, operation: Callable[[Connection, *Ts], T], *args: *Ts
+    ) -> Awaitable[T]:
+        """A query that writes. Tests can inject a fault before and after it."""
         if self.probe is None:
-            return await self.query(operation, *args, **kwargs)
+            return self.query(operation, *args)
+        return self._commit_between_points(address, operation, *args)
+
+    async def _commit_between_points(
+        self, address: str, operation: Callable[[Connection, *Ts], T], *args: *Ts
+    ) -> T:
         await self.point(address, f"before:{operation.__name__}")
-        result = await self.query(operation, *args, **kwargs)
+        result = await self.query(operation, *args)
         await self.point(address, f"after:{operation.__name__}")
         return result
 

@@ -30,7 +30,7 @@ class StoreActor(LoopActor):
         await runtime.point(STORE, "before:commit")
         runtime.outside[self] = asyncio.current_task()
         try:
-            results, wrote = await self._database.commit([each.run for each in self._group])
+            results, wrote = await self._database.commit(self._group)
         finally:
             del runtime.outside[self]
         await runtime.point(STORE, "after:commit")

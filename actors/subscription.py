@@ -53,9 +53,14 @@ class SubscriptionActor(LoopActor):
         self._unsaved: tuple[Message, ...] = ()
 
     def on_start(self) -> None:
+        self.runtime.backoff_levels[self.state.backoff_level] += 1
+        if self.state.crashes:
+            self.runtime.crashed_before.add(self)
         self._look()
 
     def on_stop(self) -> None:
+        self.runtime.backoff_levels[self.state.backoff_level] -= 1
+        self.runtime.crashed_before.discard(self)
         self.runtime.clock.cancel(self._timer)
         if self.runtime.subscriptions.get(self.state.id) is self:
             del self.runtime.subscriptions[self.state.id]
@@ -117,6 +122,8 @@ class SubscriptionActor(LoopActor):
                 self.runtime.tell(SUPERVISOR, Reload(before.id))
                 self._keep(waiting[index:])
                 return False
+            self.runtime.backoff_levels[before.backoff_level] -= 1
+            self.runtime.backoff_levels[after.backoff_level] += 1
             self.state = after
             if not after.is_open:
                 self.stop()
@@ -135,7 +142,7 @@ class SubscriptionActor(LoopActor):
         self._unsaved = tuple(results.values())
         # Time that the store was away must not use up the grace for a last look.
         self._overdue = None
-        self._set_timer(self.runtime.clock.call_later(STORE_RETRY_SECONDS, self.tell, _LOOK))
+        self._set_timer(self.runtime.clock.call_later(STORE_RETRY_SECONDS, _prompt, self))
 
     def _look(self) -> None:
         deadline, now = self._deadline(), self.runtime.clock.now()
@@ -197,11 +204,15 @@ class SubscriptionActor(LoopActor):
         ):
             waited = clock.monotonic() - self._overdue.since
             pause = max(waited, _LAST_LOOK_RETRY_SECONDS)
-            self._set_timer(clock.call_later(min(pause, GRACE_SECONDS - waited), self.tell, _LOOK))
+            self._set_timer(clock.call_later(min(pause, GRACE_SECONDS - waited), _prompt, self))
         else:
             self._overdue = None
-            self._set_timer(clock.call_at(deadline, self.tell, _LOOK))
+            self._set_timer(clock.call_at(deadline, _prompt, self))
 
     def _set_timer(self, timer: Timer) -> None:
         self.runtime.clock.cancel(self._timer)
         self._timer = timer
+
+
+def _prompt(actor: SubscriptionActor) -> None:
+    actor.tell(_LOOK)

@@ -1,6 +1,7 @@
 """`signal`: a named event that a Host, a script or a person sends."""
 
 import secrets
+import time
 from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Literal
 
@@ -71,7 +72,8 @@ class SignalAdapter(Adapter[Signal, Received, Connection]):
                 f"The payload has {len(encoded)} bytes of JSON, and the limit is "
                 f"{MAX_PAYLOAD_BYTES}. Send a path or an id in its place."
             )
-        event_id = secrets.token_hex(16) if key is None else freeze([name, key])
+        # Time first keeps new rows together in the store's index.
+        event_id = freeze([name, key]) if key else f"{time.time_ns():x}{secrets.token_hex(8)}"
         return await self.context.events.append(name, event_id, data)
 
     async def pin(self, resource: Signal, condition: Received, caller: Caller) -> Pin:

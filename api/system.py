@@ -169,9 +169,9 @@ class WaitSystem:
     async def resume(self, subscription_id: str, caller: Caller | None = None) -> WaitView:
         return await self.show((await self._apply(subscription_id, caller, lifecycle.Resume())).id)
 
-    async def confirm(self, subscription_id: str) -> WaitView:
+    async def confirm(self, subscription_id: str, caller: Caller | None = None) -> WaitView:
         """The user agreed to the wait's `question`. If they did not, cancel it."""
-        return await self.show((await self._apply(subscription_id, None, lifecycle.Confirm())).id)
+        return await self.show((await self._apply(subscription_id, caller, lifecycle.Confirm())).id)
 
     async def collect(self, subscription_id: str, caller: Caller | None = None) -> Wake | None:
         """Take a result in place of its wake, because the Session is reading it now.
@@ -182,9 +182,9 @@ class WaitSystem:
         taken = await self._move_wake(view, wakes.mark_read, runtime.clock.now())
         return (await self.show(view.subscription_id)).wake if taken else None
 
-    async def redeliver(self, subscription_id: str) -> WaitView:
+    async def redeliver(self, subscription_id: str, caller: Caller | None = None) -> WaitView:
         """Offer an `uncertain` wake again. Only a person can know that its Turn never ran."""
-        view = await self.show(subscription_id)
+        view = await self.show(subscription_id, caller)
         if not await self._move_wake(view, wakes.reopen):
             state = view.delivery or "not due yet"
             raise RequestRefused(f"Only an uncertain wake can be redelivered; this one is {state}.")

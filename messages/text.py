@@ -21,7 +21,7 @@ _UNSAFE = re.compile(f"{_TERMINAL_ESCAPES}|[{_CONTROLS}{_INVISIBLES}]")
 
 def inert(text: str) -> str:
     """Drop everything that a terminal would obey or a reader would not see."""
-    return _UNSAFE.sub("", text)
+    return text if text.isascii() and text.isprintable() else _UNSAFE.sub("", text)
 
 
 def one_line(text: str, limit: int = 500) -> str:

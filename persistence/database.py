@@ -1,11 +1,10 @@
 """The one connection to the store, and group commit."""
 
-import os
 import sqlite3
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Protocol, Self, TypeVar
 
 import aiosqlite
 
@@ -14,7 +13,16 @@ from wakeon.persistence import schema
 from wakeon.persistence.lock import OwnerLock
 
 T = TypeVar("T")
-Operation = Callable[[sqlite3.Connection], Any]
+
+
+class Operation(Protocol):
+    """A function of the connection, and its other arguments."""
+
+    @property
+    def run(self) -> Callable[..., Any]: ...
+
+    @property
+    def args(self) -> tuple[Any, ...]: ...
 
 
 class _Connection(aiosqlite.Connection):
@@ -43,9 +51,13 @@ class Database:
         try:
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             lock = OwnerLock(path)
-            connection = _Connection(partial(_connect, path))
+            # Connecting reads and writes nothing, so it may come before the file is inspected.
+            connection = _Connection(partial(sqlite3.connect, path, isolation_level=None))
             try:
+                if not path.exists():
+                    path.touch(mode=0o600)
                 await connection
+                await connection.run(partial(_prepare, path))
                 return cls(path, lock, connection, await connection.run(_take_ownership))
             except BaseException:
                 await connection.close()
@@ -80,7 +92,7 @@ class Database:
             db.execute("BEGIN IMMEDIATE")
             if db.execute("SELECT epoch FROM owner").fetchone() != (self._epoch,):
                 raise sqlite3.OperationalError("another Host has taken it over")
-            results = [operation(db) for operation in operations]
+            results = [each.run(db, *each.args) for each in operations]
             db.execute("COMMIT")
         except Exception as error:
             # A full disk may have rolled back already; unlike ROLLBACK, this then does nothing.
@@ -98,24 +110,18 @@ class Database:
         return error
 
 
-def _connect(path: Path) -> sqlite3.Connection:
-    if not path.exists():
-        os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
+def _prepare(path: Path, db: sqlite3.Connection) -> None:
     version = schema.inspect(path)
-    db = sqlite3.connect(path, isolation_level=None)
-    try:
-        db.executescript(
-            """PRAGMA journal_mode = WAL;
-            PRAGMA synchronous = FULL;
-            PRAGMA fullfsync = ON;  -- macOS does not reach the disk without it
-            PRAGMA foreign_keys = ON;
-            PRAGMA journal_size_limit = 16777216;"""
-        )
-        schema.migrate(db, version)
-    except BaseException:
-        db.close()
-        raise
-    return db
+    db.executescript(
+        """PRAGMA journal_mode = WAL;
+        PRAGMA synchronous = FULL;
+        PRAGMA fullfsync = ON;  -- macOS does not reach the disk without it
+        PRAGMA foreign_keys = ON;
+        PRAGMA cache_size = -16384;  -- KiB
+        PRAGMA wal_autocheckpoint = 4000;  -- a burst rewrites the same pages many times
+        PRAGMA journal_size_limit = 16777216;"""
+    )
+    schema.migrate(db, version)
 
 
 def _take_ownership(db: sqlite3.Connection) -> int:

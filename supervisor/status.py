@@ -1,6 +1,5 @@
 """The snapshot that answers `GetStatus`. It reads memory only, so nothing can hold it up."""
 
-from collections import Counter
 from itertools import chain, islice
 from typing import Literal
 
@@ -18,9 +17,10 @@ SAMPLE = 20
 
 
 def snapshot(runtime: Runtime, ledger: Ledger) -> SystemStatus:
-    children = [a for a in runtime.subscriptions.values() if isinstance(a, SubscriptionActor)]
-    troubled = (each for each in children if each.state.crashes or each in runtime.handling)
-    sample = islice(dict.fromkeys(chain(islice(troubled, SAMPLE), children[:SAMPLE])), SAMPLE)
+    troubled_first = chain(runtime.crashed_before, runtime.handling, runtime.subscriptions.values())
+    children = (a for a in troubled_first if isinstance(a, SubscriptionActor) and a.is_alive)
+    # An actor can come up three times.
+    sample = islice(dict.fromkeys(islice(children, 3 * SAMPLE)), SAMPLE)
     restarting = [each for each in runtime.restarting if each.startswith("subscription:")]
     services = sorted({*runtime.services, *runtime.restarting} - {SUPERVISOR, *restarting})
 
@@ -41,7 +41,7 @@ def snapshot(runtime: Runtime, ledger: Ledger) -> SystemStatus:
             _status(each, runtime.services.get(each), ledger.services.get(each, Crashes()))
             for each in services
         ),
-        subscription_count=len(children) + len(restarting),
+        subscription_count=len(runtime.subscriptions) + len(restarting),
         subscriptions=(
             *(_status(each, None, Crashes()) for each in restarting[:SAMPLE]),
             *(
@@ -49,7 +49,7 @@ def snapshot(runtime: Runtime, ledger: Ledger) -> SystemStatus:
                 for each in sample
             ),
         ),
-        backoff_levels=dict(sorted(Counter(each.state.backoff_level for each in children).items())),
+        backoff_levels=dict(sorted((+runtime.backoff_levels).items())),
         parked_count=ledger.parked,
         quarantined_count=ledger.quarantined,
         quotas=tuple(_quotas(runtime)),

@@ -20,8 +20,6 @@ def deterministic(rng):
     class InlineConnection:
         def __init__(self, connect):
             self._db = store.db = connect()
-            # What is simulated is a crash of the process, which the kernel's cache survives.
-            self._db.execute("PRAGMA synchronous = OFF")
 
         def __await__(self):
             return iter(())
@@ -29,6 +27,8 @@ def deterministic(rng):
         async def run(self, work):
             await turns(rng.choice((0, 1, 3)))
             result = work(self._db)
+            # What is simulated is a crash of the process, which the kernel's cache survives.
+            self._db.execute("PRAGMA synchronous = OFF")
             await turns(rng.choice((0, 1, 3)))
             return result
 
