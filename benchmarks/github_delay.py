@@ -10,31 +10,24 @@ import random
 import statistics
 import tempfile
 import time
-from functools import partial
 from pathlib import Path
 
-from benchmarks.github_tools import GH_WATCH, gh_exit, open_system, request
+from benchmarks.github_tools import (
+    ARRIVAL_SECONDS,
+    GH_WATCH,
+    JOBS,
+    draw_ci,
+    gh_exit,
+    open_system,
+    request,
+    start_ci,
+)
 from tests.github.simulator.server import GitHub
 from tests.oracles.tools import GRAPHQL_SCHEMA, start_gh
 from wakeon import Caller
 from wakeon.testing import RecordingHost
 
-JOBS = ("lint", "build", "test")
 LONE_TRIALS = 30
-ARRIVAL_SECONDS = 0.4
-
-
-def start_ci(github, repo, seconds, passes):
-    """All jobs exist from the start, since `gh` would otherwise exit before the last appears."""
-    pull = repo.pull()
-    run = pull.head.run()
-    jobs = [run.job(name, "queued", log="1 failed") for name in JOBS]
-    for place, job in enumerate(jobs):
-        ending = "success" if passes or job is not jobs[-1] else "failure"
-        github.after(seconds * place / len(jobs) + 1, partial(job.set, "in_progress"))
-        github.after(seconds * (place + 1) / len(jobs), partial(job.set, ending))
-    github.after(seconds, run.finish)
-    return pull.number, time.time() + seconds
 
 
 async def compare(github, folder, waits, host, account, ci):
@@ -87,7 +80,7 @@ async def main(minutes, crowd):
         async with open_system(Path(name), github, host, tokens) as waits:
             tasks = []
             for account in accounts:
-                ci = 60 * minutes * chance.uniform(0.8, 1.2), chance.random() < 0.8
+                ci = draw_ci(chance, minutes)
                 comparing = compare(github, Path(name), waits, host, account, ci)
                 tasks.append(asyncio.create_task(comparing))
                 await asyncio.sleep(ARRIVAL_SECONDS)

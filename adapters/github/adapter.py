@@ -22,6 +22,7 @@ from wakeon.adapters.contract import (
 from wakeon.adapters.github import requests
 from wakeon.adapters.github.ci import Ci
 from wakeon.adapters.github.client import Deleted, GitHubClient, NoSuchCommit, NotFound
+from wakeon.adapters.github.connection import GitHubConnection
 from wakeon.adapters.github.deployments import Deployments
 from wakeon.adapters.github.glance import LARGEST_BATCH, Glances
 from wakeon.adapters.github.kind import Kind
@@ -29,7 +30,7 @@ from wakeon.adapters.github.pace import Pace
 from wakeon.adapters.github.pulls import resolve_branch
 from wakeon.adapters.github.references import Reference
 from wakeon.adapters.github.repository import Repositories
-from wakeon.adapters.github.requests import GitHubConnection, GitHubResource
+from wakeon.adapters.github.requests import GitHubResource
 from wakeon.adapters.github.runs import Runs
 from wakeon.adapters.github.threads import Threads
 from wakeon.adapters.github.webhooks import Listener

@@ -5,137 +5,16 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from enum import StrEnum
-from typing import Literal
 
-from wakeon.adapters.github.payloads import (
-    PASSING,
-    Branch,
-    Check,
-    RequiredCheck,
-    Rule,
-    Run,
-    Status,
-)
-
-ACTIONS = "github-actions"
-# GitHub counts a job towards a pull request's required checks only after one of these events.
-COUNTED_EVENTS = frozenset(
-    {
-        "push",
-        "pull_request",
-        "pull_request_review",
-        "pull_request_target",
-        "deployment",
-        "deployment_status",
-    }
-)
-NAMELESS_GATES = frozenset({"workflows", "code_scanning", "required_deployments"})
+from wakeon.adapters.github.payloads import Check, Run, Status
+from wakeon.adapters.github.requirements import Requirement, Requirements
+from wakeon.adapters.github.results import Result, Snapshot, current_runs, results_of
 
 # How long a verdict must stand unchanged before it counts.
 REPLACEMENT_SECONDS = 10.0  # What replaces a cancelled or re-run job may not be listed yet.
 RERUN_SECONDS = 20.0  # A new attempt's job list starts out partial.
 STUCK_SECONDS = 60.0
 SETTLE_SECONDS = 30.0
-
-
-@dataclass(frozen=True)
-class Requirement:
-    name: str
-    app_id: int | None = None
-
-
-@dataclass(frozen=True)
-class Requirements:
-    """What must pass. Under the rule `everything`, no name is known in advance."""
-
-    rule: Literal["protection", "named", "everything"]
-    checks: tuple[Requirement, ...] = ()
-    uncovered: tuple[str, ...] = ()
-
-    @classmethod
-    def named(cls, names: Iterable[str]) -> "Requirements":
-        checks = tuple(map(Requirement, dict.fromkeys(names)))
-        return cls("named" if checks else "everything", checks)
-
-    @classmethod
-    def of_branch(cls, branch: Branch, rules: Iterable[Rule]) -> "Requirements":
-        wanted: list[RequiredCheck] = []
-        if (classic := branch.required) and classic.enforcement_level != "off":
-            described = {check.context for check in classic.checks}
-            wanted += classic.checks
-            wanted += (RequiredCheck(context=c) for c in classic.contexts if c not in described)
-        uncovered = set()
-        for rule in rules:
-            wanted += rule.checks
-            uncovered |= {rule.type} & NAMELESS_GATES
-        checks = tuple(dict.fromkeys(map(_requirement, wanted)))
-        return cls("protection" if checks else "everything", checks, tuple(sorted(uncovered)))
-
-
-def _requirement(check: RequiredCheck) -> Requirement:
-    app_id = check.app_id or check.integration_id
-    return Requirement(check.context, None if app_id == -1 else app_id)
-
-
-@dataclass(frozen=True)
-class Snapshot:
-    """Everything reported on one commit."""
-
-    runs: tuple[Run, ...] = ()
-    checks: tuple[Check, ...] = ()
-    statuses: tuple[Status, ...] = ()
-    conflicted: bool = False
-    # The token cannot call the Checks API, so `checks` holds only the jobs of workflow runs.
-    jobs_only: bool = False
-    # GitHub's own word that every check has passed, which covers those that cannot be read.
-    clean: bool = False
-
-    def finished_keys(self) -> list[str]:
-        return [result.key for result in _results(self, self.runs) if result.finished]
-
-
-@dataclass(frozen=True)
-class Result:
-    """One line of the table of checks: a check run, a status, a run, or a name with no report."""
-
-    name: str
-    state: str
-    finished: bool = False
-    source: Check | Status | Run | None = None
-    run: Run | None = None
-    required: bool = False
-
-    @property
-    def passed(self) -> bool:
-        return self.finished and self.state in PASSING
-
-    @property
-    def failed(self) -> bool:
-        return self.finished and self.state not in PASSING
-
-    @property
-    def url(self) -> str | None:
-        if isinstance(self.source, Status):
-            return self.source.target_url
-        return self.source.html_url if self.source else None
-
-    @property
-    def ended_at(self) -> float | None:
-        source = self.source
-        at = source.completed_at if isinstance(source, Check) else source and source.updated_at
-        return at.timestamp() if at else None
-
-    @property
-    def key(self) -> str:
-        """Changes whenever this result is replaced, even by an equal one."""
-        match self.source:
-            case Check(id=number, completed_at=at):
-                return f"check {number} {int(at.timestamp()) if at else ''}"
-            case Run(id=number, run_attempt=attempt):
-                return f"run {number} {attempt}"
-            case Status(id=number):
-                return f"status {number}"
-        return f"missing {self.name}"
 
 
 class State(StrEnum):
@@ -180,8 +59,11 @@ def judge(
 ) -> Judgement:
     """Judge a commit. `outdated` holds the keys of results that the caller expects to be redone."""
     runs = current_runs(snapshot.runs, requirements)
-    reported = [_discounted(r, outdated) for r in _results(snapshot, runs)]
+    reported = [_discounted(r, outdated) for r in results_of(snapshot, runs)]
     if requirements.rule == "everything":
+        # A newer run takes an older one's place, but does not stop it.
+        older = (run for run in snapshot.runs if run.status == "in_progress" and run not in runs)
+        reported += (Result(run.title, run.state, False, run, run) for run in older)
         results = [replace(result, required=True) for result in reported]
     else:
         results = _mark_required(reported, requirements, snapshot, runs)
@@ -192,76 +74,6 @@ def judge(
         obstacles=tuple(_obstacles(judgement, snapshot, requirements, runs)),
         notes=tuple(_notes(judgement, snapshot, requirements)),
     )
-
-
-def current_runs(runs: Iterable[Run], requirements: Requirements) -> list[Run]:
-    """The latest run of each workflow and event, and any older one that was re-run after it."""
-    groups = defaultdict(list)
-    for run in runs:
-        if requirements.rule != "protection" or run.event in COUNTED_EVENTS:
-            groups[run.workflow_id, run.event].append(run)
-    current = []
-    for group in groups.values():
-        *older, latest = sorted(group, key=lambda run: (run.run_number, run.id))
-        current.append(latest)
-        if began := latest.run_started_at:
-            current += (
-                r for r in older if r.run_attempt > 1 and (r.run_started_at or began) > began
-            )
-    return current
-
-
-def _results(snapshot: Snapshot, runs: Iterable[Run]) -> Iterator[Result]:
-    current = {run.check_suite_id: run for run in runs}
-    dropped = {run.check_suite_id for run in snapshot.runs} - current.keys()
-    latest: dict[object, Check] = {}
-    for check in sorted(snapshot.checks, key=lambda check: check.id):
-        if check.suite_id in current or check.app_slug == ACTIONS:
-            # Two jobs of one run may share a name, and each of them counts.
-            latest[check.id] = check
-        else:
-            latest[check.app_id, check.name] = check
-    by_suite = defaultdict(list)
-    for check in latest.values():
-        if check.suite_id not in dropped:
-            by_suite[check.suite_id].append(check)
-    for suite_id, run in current.items():
-        jobs = list(_jobs(run, by_suite.pop(suite_id, [])))
-        yield from jobs
-        if _adds_to_its_jobs(run, jobs):
-            yield Result(run.title, run.state, run.finished, run, run)
-    for checks in by_suite.values():
-        yield from (Result(check.name, check.state, check.finished, check) for check in checks)
-    for status in snapshot.statuses:
-        yield Result(
-            status.context, status.state, status.state not in {"pending", "expected"}, status
-        )
-
-
-def _jobs(run: Run, checks: list[Check]) -> Iterator[Result]:
-    redone = {check.name for check in checks if not _from_earlier_attempt(check, run)}
-    for check in checks:
-        earlier = _from_earlier_attempt(check, run)
-        if earlier and check.name in redone:
-            continue
-        # An earlier attempt's pass is carried over, but only once the new attempt has begun.
-        if earlier and not run.finished and not (redone and check.state in PASSING):
-            yield Result(check.name, "rerunning", False, check, run)
-        else:
-            yield Result(check.name, check.state, check.finished, check, run)
-
-
-def _from_earlier_attempt(check: Check, run: Run) -> bool:
-    if run.run_attempt == 1 or check.completed_at is None or run.run_started_at is None:
-        return False
-    return check.completed_at <= run.run_started_at
-
-
-def _adds_to_its_jobs(run: Run, jobs: list[Result]) -> bool:
-    """Whether the run needs a line of its own: more jobs may come, or it failed and none did."""
-    if not run.finished:
-        return all(job.finished for job in jobs)
-    return not jobs or (run.state not in PASSING and not any(job.failed for job in jobs))
 
 
 def _discounted(result: Result, outdated: frozenset[str]) -> Result:
@@ -313,7 +125,7 @@ def _decide(
 ) -> Judgement:
     required, everything = judgement.required, requirements.rule == "everything"
     if failures := judgement.failures:
-        doubtful = all(each.state == "cancelled" or _carried_over(each) for each in failures)
+        doubtful = all(each.state == "cancelled" or each.carried_over for each in failures)
         return replace(judgement, state=State.FAILED, hold=REPLACEMENT_SECONDS * doubtful)
     idle = all(run.finished for run in runs)
     # A conflict keeps `pull_request` workflows from starting, so what did pass is not all of it.
@@ -332,13 +144,8 @@ def _decide(
     if everything:
         state = State.UNREADABLE if snapshot.jobs_only and not snapshot.clean else State.PASSED
         return replace(judgement, state=state, hold=settle)
-    doubtful = any(_carried_over(r) for r in required if r.run and r.run.state != "success")
+    doubtful = any(r.carried_over for r in required if r.run and r.run.state != "success")
     return replace(judgement, state=State.PASSED, hold=RERUN_SECONDS * doubtful)
-
-
-def _carried_over(result: Result) -> bool:
-    check, run = result.source, result.run
-    return isinstance(check, Check) and run is not None and _from_earlier_attempt(check, run)
 
 
 def _obstacles(

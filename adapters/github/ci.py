@@ -7,6 +7,7 @@ from typing import Any
 
 from wakeon.adapters.contract import (
     AccessDenied,
+    CouldNotLook,
     Evaluation,
     Invalidated,
     Pending,
@@ -15,30 +16,17 @@ from wakeon.adapters.contract import (
     Watch,
 )
 from wakeon.adapters.github import ci_report, glance
-from wakeon.adapters.github.checks import (
-    ACTIONS,
-    REPLACEMENT_SECONDS,
-    Judgement,
-    Requirements,
-    Snapshot,
-    State,
-    current_runs,
-    judge,
-)
+from wakeon.adapters.github.checks import REPLACEMENT_SECONDS, Judgement, State, judge
 from wakeon.adapters.github.client import HOUR, NoSuchCommit, NotFound, Pool
 from wakeon.adapters.github.failures import investigate
-from wakeon.adapters.github.kind import (
-    Kind,
-    Watches,
-    digest,
-    held_for,
-    label,
-)
+from wakeon.adapters.github.kind import Kind, Watches, digest, held_for, label
 from wakeon.adapters.github.payloads import Check, Pull
 from wakeon.adapters.github.pulls import head_moved, one_commit, open_pull_at, pin_head, pull_named
 from wakeon.adapters.github.references import Reference
 from wakeon.adapters.github.repository import Repository
 from wakeon.adapters.github.requests import GitHubResource, RequiredCi
+from wakeon.adapters.github.requirements import Requirements
+from wakeon.adapters.github.results import ACTIONS, Snapshot, current_runs
 
 CiWatch = Watch[GitHubResource, RequiredCi]
 
@@ -62,6 +50,8 @@ class Reading:
     head: str | None = None
     closed: bool = False
     merged: bool = False
+    # GitHub works out whether there is a conflict only once it is asked.
+    computing: bool = False
     protection: Requirements = field(default_factory=lambda: Requirements("everything"))
     interval: float = 0
     findings: dict[str, dict[str, Any]] = field(default_factory=dict)
@@ -95,6 +85,7 @@ class Ci(Kind[RequiredCi, Reading]):
 
     async def pin(self, repo: Repository, reference: Reference, condition: RequiredCi) -> Pin:
         pinned: dict[str, Any]
+        pull = None
         requirements = Requirements.named(condition.checks)
         if reference.number:
             pull = await pull_named(repo, reference.number)
@@ -118,7 +109,8 @@ class Ci(Kind[RequiredCi, Reading]):
             return (await _snapshot(repo, sha)).jobs_only
 
         if condition.fresh:
-            pinned["outdated"] = (await _snapshot(repo, sha)).finished_keys()
+            so_far = await _with_test_merge(repo, pull, await _snapshot(repo, sha))
+            pinned["outdated"] = so_far.finished_keys()
         # This is what finds a missing permission. Without a token there is none to miss.
         partial = not repo.client.anonymous and await repo.memory.recall(
             (repo.id, "jobs only"), HOUR, jobs_only
@@ -238,29 +230,38 @@ class Ci(Kind[RequiredCi, Reading]):
     async def _with_pull(
         self, repo: Repository, watches: Watches[RequiredCi], reading: Reading, pull: Pull
     ) -> Reading:
-        def decided() -> bool:
-            return any(reading.judge(watch).state is not State.PENDING for watch in watches)
-
         snapshot = replace(
             reading.snapshot,
             conflicted=pull.mergeable is False and not pull.closed,
             clean=pull.mergeable_state == "clean",
         )
         reading = Reading(reading.at, snapshot, pull.head_sha, pull.closed, bool(pull.merged_at))
+        reading.computing = pull.mergeable is None and not pull.closed
         if pull.head_sha != watches[0].pinned["sha"]:
             return reading
-        if not all(watch.condition.checks for watch in watches):
+        if uses_rules := not all(watch.condition.checks for watch in watches):
             reading.protection = await repo.requirements(pull.target, _RULES_SECONDS)
-            if decided():
-                reading = replace(reading, protection=await repo.requirements(pull.target, 0))
-        judgements = [reading.judge(watch) for watch in watches]
-        if any(j.state is State.PASSED or (j.missing and not j.running) for j in judgements):
-            # Some CI services report on the test merge, and not on the head.
-            with suppress(NoSuchCommit, NotFound):
-                if pull.merge_commit_sha and not pull.closed:
-                    statuses = (*snapshot.statuses, *await repo.statuses(pull.merge_commit_sha))
-                    reading = replace(reading, snapshot=replace(snapshot, statuses=statuses))
+        if any(_head_is_not_all(reading.judge(watch)) for watch in watches):
+            reading = replace(reading, snapshot=await _with_test_merge(repo, pull, snapshot))
+        if uses_rules and any(reading.judge(each).state is not State.PENDING for each in watches):
+            reading = replace(reading, protection=await repo.requirements(pull.target, 0))
         return reading
+
+
+def _head_is_not_all(judgement: Judgement) -> bool:
+    """Whether the test merge's statuses could change the verdict."""
+    awaited = bool(judgement.missing) or not judgement.results
+    return judgement.state is State.PASSED or (awaited and not judgement.running)
+
+
+async def _with_test_merge(repo: Repository, pull: Pull | None, snapshot: Snapshot) -> Snapshot:
+    """Some CI services report on the test merge, and not on the head."""
+    with suppress(NoSuchCommit, NotFound):
+        # Until GitHub has merged this head, it still shows the previous head's test merge.
+        if pull and pull.mergeable and pull.merge_commit_sha and not pull.closed:
+            statuses = await repo.statuses(pull.merge_commit_sha)
+            return replace(snapshot, statuses=(*snapshot.statuses, *statuses))
+    return snapshot
 
 
 def _with_hold(watch: CiWatch, reading: Reading) -> Judgement:
@@ -272,7 +273,7 @@ def _with_hold(watch: CiWatch, reading: Reading) -> Judgement:
         started = any(run.event == "pull_request" for run in reading.snapshot.runs)
         if from_push and not started and reading.at - watch.registered_at < REPLACEMENT_SECONDS:
             return replace(judgement, hold=REPLACEMENT_SECONDS)
-    if judgement.state is State.PASSED or judgement.failures:
+    if (judgement.state is State.PASSED or judgement.failures) and not reading.computing:
         # After downtime, GitHub's own times show that nothing has changed for long enough.
         ends = [each.ended_at or reading.at for each in judgement.failures or judgement.required]
         if reading.at - max(watch.registered_at, *ends) > judgement.hold + _CLOCK_ERROR_SECONDS:
@@ -300,7 +301,11 @@ async def _snapshot(repo: Repository, sha: str) -> Snapshot:
         checks, statuses = await repo.checks(sha), await repo.statuses(sha)
     except NoSuchCommit:
         return Snapshot()  # A push to a fork takes a moment to reach the base repository.
-    runs = await repo.runs(sha)
+    if (runs := await repo.runs(sha)) is None:
+        if any(check.app_slug == ACTIONS for check in checks or ()):
+            # Only its run shows whether a job still counts, and whether more are to come.
+            raise CouldNotLook("the commit's workflow runs could not be listed")
+        runs = []
     if checks is not None:
         return Snapshot(tuple(runs), tuple(checks), tuple(statuses))
     jobs: list[Check] = []

@@ -4,11 +4,13 @@ from collections.abc import Mapping
 from typing import Any
 
 from wakeon.adapters.contract import Invalidated, Pending, Satisfied, Verdict
-from wakeon.adapters.github.checks import Judgement, Requirements, Result, State, listed
+from wakeon.adapters.github.checks import Judgement, State, listed
 from wakeon.adapters.github.failures import describe, worst_first
 from wakeon.adapters.github.kind import digest, label
 from wakeon.adapters.github.payloads import PASSING
 from wakeon.adapters.github.requests import RequiredCi
+from wakeon.adapters.github.requirements import Requirements
+from wakeon.adapters.github.results import Result
 
 _MAX_ROWS = 60
 _FAILING = ("failure", "error", "cancelled", "timed_out", "startup_failure", "stale")

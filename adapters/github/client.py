@@ -1,7 +1,6 @@
 """GitHub's side of HTTP: its headers, its limits, its errors and its lists."""
 
 import asyncio
-import hashlib
 import re
 from collections import defaultdict, deque
 from collections.abc import Mapping
@@ -22,10 +21,11 @@ from wakeon.adapters.contract import (
     Quota,
     Throttled,
 )
+from wakeon.adapters.github.connection import GitHubConnection
 from wakeon.adapters.github.payloads import Listing
 from wakeon.adapters.github.references import web_host
-from wakeon.adapters.github.requests import GitHubConnection
 from wakeon.adapters.github.tokens import Tokens
+from wakeon.adapters.tokens import fingerprint
 from wakeon.messages.text import one_line
 
 T = TypeVar("T")
@@ -97,40 +97,23 @@ class GitHubClient(Client):
             return 0
         return cost * max(budget.resets_at - self.now(), 0) / max(budget.spare, cost, 1)
 
-    async def read(self, url: str | httpx.URL, **options: Any) -> Reply:
+    async def get(self, url: str | httpx.URL, **options: Any) -> Reply:
         async with self._lanes["core"]:
             await self.identify()
             self._pace(url)
             options = {"conditional": True, "headers": HEADERS} | options
-            return (await self.get(url, quota=self._quota("core"), **options)).ok()
+            return (await super().get(url, quota=self._quota("core"), **options)).ok()
 
-    async def read_all(self, path: str, shape: type[T], **params: str) -> list[T]:
+    async def get_all(self, path: str, shape: type[T], **params: str) -> list[T]:
         """Every item of a list, each page under its own ETag."""
-        items: list[T] = []
-        totals = set()
         query = httpx.QueryParams(params | {"per_page": str(PAGE_SIZE)})
-        url: str | httpx.URL = f"{path}?{query}"
-        for number in range(2, 102):
-            reply = await self.read(url)
-            if wrapped := reply.body.lstrip().startswith(b"{"):
-                listing = reply.parse(Listing[shape])  # type: ignore[valid-type]
-                page = listing.items
-                totals.add(listing.total_count)
-            else:
-                page = reply.parse(list[shape])  # type: ignore[valid-type]
-            items += page
-            if len(totals) > 1:
-                raise CouldNotLook("a list changed while its pages were being read")
-            if following := reply.next_page:
-                if (following.scheme, following.netloc) != (reply.url.scheme, reply.url.netloc):
-                    raise CouldNotLook(f"{self.host} links its next page to another origin")
-                url = following
-            elif len(page) == PAGE_SIZE and not wrapped:
-                # A full last page still answers 304, with no Link, after it gains a successor.
-                url = reply.url.copy_set_param("page", number)
-            else:
-                return items
-        raise CouldNotLook(f"a list on {self.host} has more than {100 * PAGE_SIZE:,} items")
+        pages = await self.pages(f"{path}?{query}", following=_next_page)
+        if _is_bare(pages[0]):
+            return [item for page in pages for item in page.parse(list[shape])]  # type: ignore[valid-type]
+        listings = [page.parse(Listing[shape]) for page in pages]  # type: ignore[valid-type]
+        if len({listing.total_count for listing in listings}) > 1:
+            raise CouldNotLook("a list changed while its pages were being read")
+        return [item for listing in listings for item in listing.items]
 
     async def query(self, text: str, variables: Mapping[str, Any]) -> dict[str, Any]:
         """The aliases of a GraphQL query that were answered in full."""
@@ -178,8 +161,10 @@ class GitHubClient(Client):
 
     @property
     def _credential(self) -> str:
-        digest = self._token and hashlib.sha256(self._token.encode(errors="replace")).hexdigest()
-        return f"{self.host} token {digest[:8]}" if digest else f"{self.host} without a token"
+        token = self._token
+        return (
+            f"{self.host} token {fingerprint(token)}" if token else f"{self.host} without a token"
+        )
 
     def _quota(self, pool: Pool) -> Quota:
         return self._context.quota(f"{self._credential} ({pool})", self._allowance)
@@ -272,3 +257,15 @@ class GitHubClient(Client):
         if status == 422 and message.startswith("No commit found"):
             return NoSuchCommit(message)
         return None
+
+
+def _is_bare(reply: Reply) -> bool:
+    """A bare list, unlike one that is wrapped in an object, comes with no total."""
+    return reply.body.lstrip().startswith(b"[")
+
+
+def _next_page(reply: Reply) -> httpx.URL | None:
+    if reply.next_page is None and _is_bare(reply) and len(reply.json()) == PAGE_SIZE:
+        # A full last page still answers 304, with no Link, after it gains a successor.
+        return reply.url.copy_set_param("page", int(reply.url.params.get("page", 1)) + 1)
+    return reply.next_page

@@ -130,5 +130,8 @@ def _chosen(watch: DeploymentWatch, deployments: list[Deployment]) -> Deployment
 
 def _ending(history: list[DeploymentStatus]) -> DeploymentStatus | None:
     """The last result, though a later deployment may have made this one `inactive` since."""
-    endings = [status for status in history if status.state in (*_RESULTS, "inactive")]
-    return max(endings, key=lambda each: (each.state in _RESULTS, each.id), default=None)
+    ordered = sorted(history, key=lambda each: each.id)
+    last = next((each for each in reversed(ordered) if each.state != "inactive"), None)
+    if last and last.state in _RESULTS:
+        return last
+    return ordered[-1] if ordered and ordered[-1].state == "inactive" else None

@@ -6,10 +6,10 @@ from contextlib import suppress
 from typing import Any
 
 from wakeon.adapters.contract import CouldNotLook
-from wakeon.adapters.github.checks import ACTIONS, Result
 from wakeon.adapters.github.client import HOUR
 from wakeon.adapters.github.payloads import PASSING, Check, Job, Status
 from wakeon.adapters.github.repository import Repository
+from wakeon.adapters.github.results import ACTIONS, Result
 from wakeon.messages.text import inert
 
 MAX_LISTED, MAX_WITH_LOGS = 20, 3

@@ -6,9 +6,9 @@ from functools import lru_cache
 from typing import Any
 
 from wakeon.adapters.contract import CouldNotLook, Throttled
-from wakeon.adapters.github.checks import Snapshot
 from wakeon.adapters.github.client import GitHubClient
 from wakeon.adapters.github.payloads import Check, Run, Status
+from wakeon.adapters.github.results import Snapshot
 
 # Fifty resources with two connections each cost one point.
 LARGEST_BATCH, _SMALLEST_BATCH = 50, 6

@@ -29,7 +29,6 @@ class Repository(Payload):
     node_id: str
     full_name: str
     html_url: str = ""
-    default_branch: str = ""
     parent: "Repository | None" = None
 
 
@@ -119,6 +118,7 @@ class Run(Progress):
     workflow_id: int
     event: str
     head_sha: str = ""
+    head_branch: str | None = None
     run_number: int
     run_attempt: int = 1
     run_started_at: datetime | None = None

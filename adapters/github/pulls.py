@@ -29,12 +29,7 @@ async def resolve_branch(
     pulls = [
         pull for base in bases.values() for pull in await base.pulls_from(repo, reference.branch)
     ]
-    still_open = [pull for pull in pulls if not pull.closed]
-    if len(still_open) > 1:
-        names = listed(f"{pull.repository.full_name}#{pull.number}" for pull in still_open)
-        raise RequestRefused(
-            f"{reference.branch} has several open pull requests; name one: {names}"
-        )
+    still_open = _at_most_one_open(pulls, reference.branch)
     if not still_open:
         # A branch's name gets reused, so a closed pull request counts only at the same commit.
         reference = replace(reference, sha=reference.sha or await repo.full_sha(reference.branch))
@@ -46,10 +41,19 @@ async def resolve_branch(
 async def open_pull_at(repo: Repository, sha: str) -> int | None:
     """The number of the one open pull request that this commit heads."""
     with suppress(Forbidden, NotFound):
-        pulls = [p for p in await repo.pulls_with(sha) if p.head_sha == sha and not p.closed]
-        if len(pulls) == 1 and pulls[0].repository.id == repo.id:
-            return pulls[0].number
+        pulls = await repo.pulls_with(sha)
+        headed = [pull for pull in pulls if (pull.head_sha, pull.repository.id) == (sha, repo.id)]
+        return next((pull.number for pull in _at_most_one_open(headed, sha[:7])), None)
     return None
+
+
+def _at_most_one_open(pulls: list[Pull], subject: str) -> list[Pull]:
+    """Each has rules of its own, so a guess could pass what the meant one would not."""
+    still_open = [pull for pull in pulls if not pull.closed]
+    if len(still_open) > 1:
+        names = listed(f"{pull.repository.full_name}#{pull.number}" for pull in still_open)
+        raise RequestRefused(f"{subject} has several open pull requests; name one: {names}")
+    return still_open
 
 
 async def pull_named(repo: Repository, number: int) -> Pull:

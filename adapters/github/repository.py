@@ -8,7 +8,6 @@ from urllib.parse import quote
 from wakeon.adapters.client import Reply
 from wakeon.adapters.contract import CouldNotLook
 from wakeon.adapters.github import payloads
-from wakeon.adapters.github.checks import Requirements
 from wakeon.adapters.github.client import (
     HOUR,
     Forbidden,
@@ -17,10 +16,11 @@ from wakeon.adapters.github.client import (
     NotFound,
     NotOnThisPlan,
 )
+from wakeon.adapters.github.requirements import Requirements
+from wakeon.adapters.memo import Memo
 
 T = TypeVar("T")
 
-_MAX_REMEMBERED = 10_000
 _ROLE_SECONDS = 300
 _MAX_LOG_BYTES = 100_000_000
 _LOG_TAIL_BYTES = 300_000
@@ -31,18 +31,10 @@ class Memory:
 
     def __init__(self, client: GitHubClient) -> None:
         self._client = client
-        self._answers: dict[Hashable, tuple[float, Any]] = {}
+        self._answers = Memo[Any](client.now)
 
     async def recall(self, key: Hashable, seconds: float, ask: Callable[[], Awaitable[T]]) -> T:
-        key, now = (await self._client.identify(), key), self._client.now()
-        known = self._answers.get(key)
-        if known is None or not 0 <= now - known[0] < seconds:
-            known = now, await ask()
-            self._answers.pop(key, None)
-            self._answers[key] = known
-            if len(self._answers) > _MAX_REMEMBERED:
-                del self._answers[next(iter(self._answers))]
-        answer: T = known[1]
+        answer: T = await self._answers.get((await self._client.identify(), key), ask, seconds)
         return answer
 
 
@@ -54,7 +46,7 @@ class Repositories:
 
     async def named(self, name: str) -> "Repository":
         async def ask() -> payloads.Repository:
-            return (await self.client.read(f"/repos/{name}")).parse(payloads.Repository)
+            return (await self.client.get(f"/repos/{name}")).parse(payloads.Repository)
 
         found = await self.memory.recall(name.lower(), 60, ask)
         repository = self.pinned(found.id, found.node_id, found.full_name)
@@ -71,7 +63,7 @@ class Repositories:
 
         async def ask() -> str | None:
             with suppress(Forbidden, NotFound):
-                return (await self.client.read("/user")).parse(payloads.User).login
+                return (await self.client.get("/user")).parse(payloads.User).login
             return None
 
         return (
@@ -94,9 +86,9 @@ class Repository:
 
     async def locate(self) -> None:
         """Make sure that the name still leads here, and not to whatever has taken it since."""
-        found = (await self.client.read(f"/repos/{self.name}")).parse(payloads.Repository)
+        found = (await self.client.get(f"/repos/{self.name}")).parse(payloads.Repository)
         if found.id != self.id:
-            found = (await self.client.read(f"/repositories/{self.id}")).parse(payloads.Repository)
+            found = (await self.client.get(f"/repositories/{self.id}")).parse(payloads.Repository)
         self.confirm(found)
 
     async def pull(self, number: int) -> payloads.Pull:
@@ -131,7 +123,7 @@ class Repository:
         with suppress(NotFound, Forbidden, NoSuchCommit):
             if pull.head_repo:
                 path = f"/repos/{pull.head_repo}/branches/{quote(pull.head_ref, safe='')}"
-                return (await self.client.read(path)).parse(payloads.Branch).sha
+                return (await self.client.get(path)).parse(payloads.Branch).sha
         return None
 
     async def requirements(self, branch: str, seconds: float) -> Requirements:
@@ -164,11 +156,12 @@ class Repository:
     async def statuses(self, sha: str) -> list[payloads.Status]:
         return await self._all(f"commits/{sha}/status", payloads.Status)
 
-    async def runs(self, sha: str) -> list[payloads.Run]:
+    async def runs(self, sha: str) -> list[payloads.Run] | None:
+        """None if the repository is there, and yet has no Actions."""
         with suppress(NotFound):
             return await self._all("actions/runs", payloads.Run, head_sha=sha)
-        await self.locate()  # If the repository is still there, this server has no Actions.
-        return []
+        await self.locate()
+        return None
 
     async def run(self, run_id: int) -> payloads.Run:
         return (await self._read(f"actions/runs/{run_id}")).parse(payloads.Run)
@@ -180,7 +173,7 @@ class Repository:
         return (await self._read(f"actions/jobs/{job_id}")).parse(payloads.Job)
 
     async def log_tail(self, job_id: int) -> str:
-        reply = await self.client.read(
+        reply = await self.client.get(
             f"/repos/{self.name}/actions/jobs/{job_id}/logs",
             conditional=False,
             max_bytes=_MAX_LOG_BYTES,
@@ -223,13 +216,13 @@ class Repository:
         return await self._all(f"deployments/{number}/statuses", payloads.DeploymentStatus)
 
     async def _read(self, path: str) -> Reply:
-        reply = await self.client.read(await self._address(path))
+        reply = await self.client.get(await self._address(path))
         if f"/repositories/{self.id}/" in reply.url.path:
             self._confirmed_until = 0  # It was renamed, and each redirect costs quota.
         return reply
 
     async def _all(self, path: str, shape: type[T], **params: str) -> list[T]:
-        return await self.client.read_all(await self._address(path), shape, **params)
+        return await self.client.get_all(await self._address(path), shape, **params)
 
     async def _address(self, path: str) -> str:
         if self.client.now() >= self._confirmed_until:

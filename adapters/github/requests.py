@@ -1,20 +1,17 @@
-"""What a request for GitHub may say, and what a connection's table may say."""
+"""What a request for GitHub may say."""
 
-import ipaddress
 import re
 from typing import Annotated, Any, Literal, Self
-from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, model_validator
 
-from wakeon.adapters.contract import Condition, Connection, Resource
+from wakeon.adapters.contract import Condition, Resource
 from wakeon.adapters.github.checks import SETTLE_SECONDS
 from wakeon.adapters.github.references import (
     SHA,
     Reference,
     parse_reference,
     parse_repository,
-    web_host,
 )
 
 MAX_ID = 10**18
@@ -27,6 +24,13 @@ def _without(prefix: str) -> BeforeValidator:
     return BeforeValidator(strip)
 
 
+def _a_branch(text: str) -> str:
+    # GitHub would take `HEAD` and `HEAD~1` to be about its default branch, and not the caller's.
+    if text in ("HEAD", "@") or re.search(r"[\s~^:?*\[\\]|\.\.|@\{", text):
+        raise ValueError("give a branch's name, or else the commit's SHA in `sha`")
+    return text
+
+
 def _a_sha(text: str) -> str:
     if not re.fullmatch(SHA, text):
         raise ValueError("give a commit's SHA (7 to 40 hex digits), not a branch or tag")
@@ -35,6 +39,7 @@ def _a_sha(text: str) -> str:
 
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=500)]
 Sha = Annotated[Text, AfterValidator(_a_sha)]
+Branch = Annotated[Text, AfterValidator(_a_branch)]
 Login = Annotated[str, StringConstraints(pattern=r"^[\w.-]{1,100}(\[bot\])?$"), _without("@")]
 Logins = Annotated[tuple[Login, ...], Field(max_length=100)]
 Role = Literal["any", "write", "maintain", "admin"]
@@ -48,7 +53,7 @@ class GitHubResource(Resource):
     number: Annotated[int, Field(gt=0, lt=MAX_ID), _without("#")] | None = None
     sha: Sha | None = None
     run_id: int | None = Field(default=None, gt=0, lt=MAX_ID)
-    branch: Text | None = Field(default=None, description="stands for its PR, else its tip")
+    branch: Branch | None = Field(default=None, description="stands for its PR, else its tip")
 
     @model_validator(mode="after")
     def _names_one_thing(self) -> Self:
@@ -157,50 +162,3 @@ class Deployed(Condition):
     type: Literal["deployment"] = "deployment"
     environment: Text
     fresh: bool = Field(default=False, description="skip deployments that have already ended")
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
-
-
-def _an_api_url(text: str) -> str:
-    parts = urlsplit(text := text.strip().rstrip("/"))
-    host = parts.hostname or ""
-    safe = parts.scheme == "https" or (parts.scheme == "http" and is_loopback(host))
-    if not (safe and host) or parts.username or parts.query or host == "github.com":
-        raise ValueError(
-            "give https://api.github.com, https://HOST/api/v3 for Enterprise Server, "
-            "or https://api.NAME.ghe.com"
-        )
-    return text
-
-
-def _a_variable(text: str) -> str:
-    if not text.isidentifier() or text.startswith(("ghp_", "gho_", "ghu_", "ghs_", "github_pat_")):
-        raise ValueError("give the name of an environment variable, not the secret itself")
-    return text
-
-
-Variable = Annotated[str, AfterValidator(_a_variable)]
-
-
-class GitHubConnection(Connection):
-    api_url: Annotated[str, AfterValidator(_an_api_url)] = "https://api.github.com"
-    token_env: Variable | None = None
-    webhook_port: int | None = Field(default=None, gt=0, lt=65536)
-    webhook_address: str = "127.0.0.1"
-    webhook_secret_env: Variable | None = None
-
-    @model_validator(mode="after")
-    def _signed(self) -> Self:
-        if (self.webhook_port is None) != (self.webhook_secret_env is None):
-            raise ValueError("webhooks need both `webhook_port` and `webhook_secret_env`")
-        return self
-
-    def serves(self, host: str | None) -> bool:
-        """Whether a URL on `host` belongs here. A server on loopback stands in for github.com."""
-        own = web_host(self.api_url)
-        return host in (None, own) or (host == "github.com" and is_loopback(own))

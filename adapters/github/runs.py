@@ -14,13 +14,14 @@ from wakeon.adapters.contract import (
     Verdict,
     Watch,
 )
-from wakeon.adapters.github.checks import Result, listed
+from wakeon.adapters.github.checks import listed
 from wakeon.adapters.github.failures import describe, investigate
 from wakeon.adapters.github.kind import Kind, Watches
 from wakeon.adapters.github.payloads import PASSING, Run
 from wakeon.adapters.github.references import Reference
 from wakeon.adapters.github.repository import Repository
 from wakeon.adapters.github.requests import GitHubResource, RunTerminal
+from wakeon.adapters.github.results import Result
 
 
 @dataclass(frozen=True)

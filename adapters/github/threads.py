@@ -83,15 +83,15 @@ class Threads(Kind[Condition, Reading]):
             "url": issue.html_url,
             "pull": isinstance(issue, Pull),
             "closed": issue.closed,
-            "lastEvent": max((event.id for event in await repo.events(number)), default=0),
         }
+        if _needs_events(condition):
+            pinned["lastEvent"] = max((event.id for event in await repo.events(number)), default=0)
         notes = []
         if isinstance(condition, Reviewed | Approved | MaintainerReply):
-            viewer = await self.repositories.viewer()
-            pinned["user"] = viewer or issue.author
+            pinned["user"] = await self.repositories.viewer()
             pinned |= await _baseline(repo, issue, condition)
             if not isinstance(condition, Reviewed):
-                notes += await _recognition(repo, pinned["user"], condition)
+                notes += await _recognition(repo, pinned["user"] or issue.author, condition)
         if isinstance(condition, Approved) and isinstance(issue, Pull):
             pinned |= await pin_head(repo, issue, reference.sha, condition.sha)
         title = f"{_CONDITIONS[condition.type][1]} {repo.name}#{number}"
@@ -141,7 +141,8 @@ class Threads(Kind[Condition, Reading]):
         pinned, at = watches[0].pinned, self.now()
         number, is_pull = pinned["number"], pinned["pull"]
         # Events, then state, then remarks: what led to a state is then always in the same read.
-        events = sorted(await repo.events(number), key=lambda event: event.id)
+        wanted = any(_needs_events(watch.condition) for watch in watches)
+        events = sorted(await repo.events(number), key=lambda event: event.id) if wanted else []
         issue = await (repo.pull(number) if is_pull else repo.issue(number))
         if issue.id != pinned["id"] or issue.number != number:
             return Gone("transferred", issue.html_url)
@@ -160,6 +161,10 @@ class Threads(Kind[Condition, Reading]):
         for login in {name for watch in watches for name in remarks.needing_roles(watch, thread)}:
             thread.roles[login] = await repo.role(login)
         return thread
+
+
+def _needs_events(condition: Condition) -> bool:
+    return not isinstance(condition, Reviewed | Approved)
 
 
 async def _issue_or_pull(repo: Repository, number: int, condition: Condition) -> Issue:

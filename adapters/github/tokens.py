@@ -1,14 +1,17 @@
 """Finds the connection's token, anew whenever it may have been replaced."""
 
-import asyncio
 import shutil
-import subprocess
 from contextlib import suppress
 
-from wakeon.adapters.contract import AccessDenied, Context
+from wakeon.adapters.allowlist import is_loopback
+from wakeon.adapters.contract import AccessDenied, Context, CouldNotLook
+from wakeon.adapters.github.connection import GitHubConnection
 from wakeon.adapters.github.references import web_host
-from wakeon.adapters.github.requests import GitHubConnection, is_loopback
+from wakeon.adapters.memo import Memo
+from wakeon.adapters.programs import output_of
 
+_ENTERPRISE = ("GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN")
+_USUAL = ("GH_TOKEN", "GITHUB_TOKEN", *_ENTERPRISE)
 _ASK_GH_EVERY_SECONDS = 60
 _GH_SECONDS = 10
 # Repeated 401s lock out the account's good tokens too, but a lone one can be GitHub's mistake.
@@ -19,9 +22,7 @@ class Tokens:
     def __init__(self, context: Context[GitHubConnection]) -> None:
         self._context = context
         self._host = web_host(context.settings.api_url)
-        self._from_gh: str | None = None
-        self._asked_gh_at = -float("inf")
-        self._asking = asyncio.Lock()
+        self._from_gh = Memo[str | None](context.now)
         self._rejected: tuple[str, float] | None = None
         self.source = "no token"
 
@@ -42,11 +43,13 @@ class Tokens:
 
     def forget(self) -> None:
         """Ask `gh` again at the next use, since the user may be logging in right now."""
-        self._asked_gh_at = -float("inf")
+        self._from_gh.forget(self._host)
 
     @property
     def remedy(self) -> str:
-        return f"set {self._variables()[0]} or run `gh auth login`"
+        variable = next(iter(self._variables()), "`token_env` for the connection")
+        where = "" if is_loopback(self._host) or self._host == "github.com" else f" -h {self._host}"
+        return f"set {variable} or run `gh auth login{where}`"
 
     def _rejection(self) -> AccessDenied:
         return AccessDenied(
@@ -58,39 +61,28 @@ class Tokens:
             if token := self._context.environ.get(name, "").strip():
                 self.source = name
                 return token
-        async with self._asking:
-            if abs(self._context.now() - self._asked_gh_at) >= _ASK_GH_EVERY_SECONDS:
-                self._from_gh = await self._ask_gh()
-                self._asked_gh_at = self._context.now()
-        self.source = "`gh auth token`" if self._from_gh else "no token"
-        return self._from_gh
+        found = await self._from_gh.get(self._host, self._ask_gh, _ASK_GH_EVERY_SECONDS)
+        self.source = "`gh auth token`" if found else "no token"
+        return found
 
     def _variables(self) -> list[str]:
-        host, configured = self._host, self._context.settings.token_env
-        # GH_TOKEN belongs to github.com, or to the server whose Actions runner set it.
-        runner = web_host(self._context.environ.get("GITHUB_API_URL", ""))
-        if host in ("github.com", runner) or host.endswith(".ghe.com") or is_loopback(host):
-            usual = ["GH_TOKEN", "GITHUB_TOKEN"]
-        else:
-            usual = ["GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN"]
+        """The configured one, then those of `gh`'s that hold a token for this host."""
+        environ, configured = self._context.environ, self._context.settings.token_env
+        host = "github.com" if is_loopback(self._host) else self._host
+        chosen = web_host(environ.get("GH_HOST", ""))
+        cloud = chosen if chosen.endswith(".ghe.com") else "github.com"
+        runner = web_host(environ.get("GITHUB_API_URL", ""))
+        owners = {"GH_TOKEN": cloud, "GITHUB_TOKEN": runner or cloud}
+        if host != "github.com" and not host.endswith(".ghe.com"):
+            owners = dict.fromkeys(_ENTERPRISE, chosen or host) | owners
+        usual = [name for name, owner in owners.items() if owner == host]
         return [configured, *usual] if configured else usual
 
     async def _ask_gh(self) -> str | None:
-        environ = dict(self._context.environ)
-        program = shutil.which("gh", path=environ.get("PATH", ""))
-        if program is None:
-            return None
-        with suppress(OSError, subprocess.TimeoutExpired):
-            answer = await asyncio.to_thread(
-                subprocess.run,
-                [program, "auth", "token", "--hostname", self._host],
-                env=environ,
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                timeout=_GH_SECONDS,
-            )
-            return (
-                answer.stdout.decode(errors="replace").strip() if answer.returncode == 0 else None
-            )
-        # A locked keyring says nothing about the token that it gave earlier.
-        return self._from_gh
+        # `gh` would hand back one of these variables, whichever host it is meant for.
+        environ = {name: text for name, text in self._context.environ.items() if name not in _USUAL}
+        with suppress(CouldNotLook):
+            if program := shutil.which("gh", path=environ.get("PATH", "")):
+                command = [program, "auth", "token", "--hostname", self._host]
+                return (await output_of(command, environ, seconds=_GH_SECONDS)).strip()
+        return None

@@ -14,7 +14,7 @@ from urllib.parse import parse_qs
 import h11
 
 from wakeon.adapters.contract import Context
-from wakeon.adapters.github.requests import GitHubConnection
+from wakeon.adapters.github.connection import GitHubConnection
 from wakeon.messages.errors import WakeonError
 
 MAX_BODY_BYTES = 2_000_000

@@ -32,9 +32,7 @@ def head() -> dict[str, Any]:
     tracked = _config(f"branch.{branch}.remote")
     if pull := re.fullmatch(r"refs/pull/(\d+)/head", _config(f"branch.{branch}.merge")):
         return {"repo": _address(tracked), "number": int(pull[1]), "sha": sha}
-    remote = _config(f"branch.{branch}.pushRemote") or _config("remote.pushDefault") or tracked
-    if remote in ("", "."):
-        remote = "origin" if "origin" in remotes else remotes[0]
+    remote = _push_remote(branch)
     # A push under another name, or to another remote, leaves its mark here.
     refs = _git("for-each-ref", "--points-at=HEAD", "--format=%(refname:lstrip=2)", "refs/remotes")
     pushed = [
@@ -46,6 +44,28 @@ def head() -> dict[str, Any]:
     if pushed:
         remote, branch = max(pushed, key=lambda place: (place[1] == branch, place[0] == remote))
     return {"repo": _address(remote), "sha": sha} | ({"branch": branch} if branch else {})
+
+
+def revision(name: str) -> dict[str, Any] | None:
+    """The resource for what this checkout knows as `name`: a branch, a tag, `HEAD~1`, a SHA."""
+    if not (sha := _git("rev-parse", "-q", "--verify", "--end-of-options", f"{name}^{{commit}}")):
+        return None
+    ref = _git("rev-parse", "--symbolic-full-name", "--verify", "--end-of-options", name)
+    if ref.startswith("refs/heads/"):
+        branch = ref.removeprefix("refs/heads/")
+        return {"repo": _address(_push_remote(branch)), "branch": branch}
+    for remote in _remotes():
+        if ref.startswith(prefix := f"refs/remotes/{remote}/"):
+            return {"repo": _address(remote), "branch": ref.removeprefix(prefix)}
+    return {"repo": base_repository(), "sha": sha}
+
+
+def _push_remote(branch: str) -> str:
+    settings = (f"branch.{branch}.pushRemote", "remote.pushDefault", f"branch.{branch}.remote")
+    remote, remotes = next(filter(None, map(_config, settings)), "."), _remotes()
+    if remote == ".":
+        return "origin" if "origin" in remotes else remotes[0]
+    return remote
 
 
 def _remotes() -> list[str]:

@@ -44,6 +44,9 @@ def _resource(target: str | None, repo: str | None) -> dict[str, Any]:
         if repo:
             raise click.UsageError("With --repo, also give a number, a branch or a commit.")
         return _checkout.head()
+    # Seven digits can be a SHA, but fewer are always a number.
+    if not repo and not re.fullmatch(r"\d{1,6}", target) and (known := _checkout.revision(target)):
+        return known
     try:
         reference = parse_reference(target)
     except ValueError as error:

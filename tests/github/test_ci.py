@@ -207,6 +207,64 @@ async def test_a_status_on_the_test_merge_counts(rig, repo, pull):
     assert (await rig.wake()).evidence["failed"][0]["message"] == "Build #4 broke"
 
 
+async def test_the_previous_heads_test_merge_does_not_count(rig, repo, pull):
+    repo.protect("jenkins")
+    pull.test_merge.status("jenkins", "success")
+    previous = pull.merge_sha
+    pull.push()
+    pull.merge_sha, pull.mergeable = previous, None
+    await rig.register("required_ci")
+    assert "jenkins was never reported" in await rig.silence()
+
+
+async def test_a_fresh_wait_ignores_an_old_status_on_the_test_merge(rig, pull):
+    pull.test_merge.status("jenkins", "success")
+    await rig.register("required_ci", fresh=True, settleSeconds=0)
+    await rig.silence()
+    pull.test_merge.status("jenkins", "failure")
+    assert (await rig.wake()).verdict == "failure"
+
+
+async def test_rules_are_read_again_before_the_test_merge_decides(rig, repo, pull):
+    repo.protect("jenkins")
+    await rig.register("required_ci")
+    repo.ruleset("audit")
+    pull.test_merge.status("jenkins", "success")
+    assert "audit was never reported" in await rig.silence()
+
+
+async def test_jobs_are_not_judged_without_their_runs(rig, github, repo, pull):
+    repo.protect("ci")
+    await rig.register("required_ci")
+    finished(pull.head.run(event="workflow_dispatch"), ci="success")
+    github.fail(404, path="/actions/runs", times=100)
+    await rig.silence(60)
+
+
+async def test_after_downtime_a_conflict_gets_time_to_show(rig, clock, pull):
+    await rig.register("required_ci", timeout=86_400)
+    await rig.waits.close()
+    finished(pull.head.run(event="push"), lint="success")
+    pull.mergeable = None
+    clock.jump(3600)
+    await rig.restart()
+    await rig.silence(5)
+    pull.mergeable = False
+    assert (await rig.wake(within=100)).evidence["reason"] == "conflict"
+
+
+async def test_a_commit_that_heads_two_pull_requests_is_not_guessed_at(rig, repo, pull):
+    repo.pull(sha=pull.head.sha)
+    with pytest.raises(RequestRefused, match="name one: acme/widgets#"):
+        await rig.register("required_ci", {"repo": "acme/widgets", "sha": pull.head.sha})
+
+
+@pytest.mark.parametrize("branch", ["HEAD", "HEAD~1", "main^", "main@{1}"])
+async def test_what_only_a_checkout_can_resolve_is_no_branch(rig, branch):
+    with pytest.raises(RequestRefused, match="give a branch's name"):
+        await rig.register("required_ci", {"repo": "acme/widgets", "branch": branch})
+
+
 async def test_a_commit_is_judged_by_the_pull_request_that_it_heads(rig, repo, pull):
     repo.protect("ci", "slow")
     finished(pull.head.run(), ci="success")

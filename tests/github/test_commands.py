@@ -104,6 +104,23 @@ def test_a_bare_number_belongs_to_upstream_or_to_ghs_default(checkout):
     assert request("12", "a/b", "merged")["resource"] == {"repo": "a/b", "number": 12}
 
 
+def test_a_name_means_what_it_means_in_the_checkout(checkout):
+    checkout.git("remote", "add", "upstream", "https://github.com/big/widgets.git")
+    fork, upstream = "https://github.com/acme/widgets", "https://github.com/big/widgets"
+    earlier = checkout.commit()
+    checkout.git("tag", "v1.0")
+    checkout.commit()
+    checkout.mark_pushed("upstream/main")
+    for target, resource in {
+        "HEAD~1": {"repo": upstream, "sha": earlier},
+        "v1.0": {"repo": upstream, "sha": earlier},
+        "topic": {"repo": fork, "branch": "topic"},
+        "upstream/main": {"repo": upstream, "branch": "main"},
+        "theirs": {"repo": upstream, "branch": "theirs"},
+    }.items():
+        assert request(target, None, "ci")["resource"] == resource
+
+
 def test_a_url_picks_the_connection_to_its_host(checkout, terminal):
     terminal.configure('[connections.work]\nsource="github"\napi_url="https://git.corp/api/v3"')
     assert request("https://git.corp/a/b/pull/1", None, "merged")["connection"] == "work"

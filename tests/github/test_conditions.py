@@ -264,3 +264,12 @@ async def test_a_merged_pull_request_is_deployed_as_its_merge_commit(rig, repo, 
 async def test_a_mistake_is_refused_with_its_remedy(rig, issue, condition, resource, words):
     with pytest.raises(RequestRefused, match=words):
         await rig.register(condition, resource)
+
+
+async def test_a_deployment_that_has_started_again_has_no_result_yet(rig, pull):
+    deployment = pull.head.deploy("qa", "success")
+    deployment.set("in_progress")
+    await rig.register("deployment", environment="qa")
+    assert "is in progress" in await rig.silence()
+    deployment.set("failure")
+    assert (await rig.wake()).verdict == "failure"

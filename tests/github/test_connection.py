@@ -10,7 +10,7 @@ from tests.github.simulator.server import TOKEN, GitHub
 from wakeon import BadSettings, RequestRefused
 from wakeon.adapters.contract import Context
 from wakeon.adapters.github import ci
-from wakeon.adapters.github.requests import GitHubConnection
+from wakeon.adapters.github.connection import GitHubConnection
 from wakeon.adapters.github.tokens import Tokens
 from wakeon.testing import AdapterContract, Scenario
 
@@ -46,7 +46,10 @@ def tokens(environ, **settings):
 @pytest.fixture
 def gh_on_path(tmp_path):
     program = tmp_path / "gh"
-    program.write_text('#!/bin/sh\n[ "$1 $2 $3" = "auth token --hostname" ] && echo "gh for $4"\n')
+    program.write_text(
+        '#!/bin/sh\n[ "$1 $2 $3" = "auth token --hostname" ] && '
+        'echo "gh for $4$GH_TOKEN$GITHUB_TOKEN$GH_ENTERPRISE_TOKEN"\n'
+    )
     program.chmod(0o755)
     return {"PATH": str(tmp_path)}
 
@@ -66,6 +69,26 @@ async def test_the_token_for_github_com_is_not_sent_to_another_server(gh_on_path
     assert await found.current() == "gh for git.corp.example"
     environ["GH_ENTERPRISE_TOKEN"] = "corporate"
     assert await found.current() == "corporate"
+
+
+CORP, RESIDENT = "https://git.corp.example/api/v3", "https://api.corp.ghe.com"
+
+
+@pytest.mark.parametrize(
+    ("environ", "owner"),
+    [
+        ({"GH_TOKEN": "secret"}, "https://api.github.com"),
+        ({"GH_TOKEN": "secret", "GITHUB_API_URL": CORP}, "https://api.github.com"),
+        ({"GH_TOKEN": "secret", "GH_HOST": "corp.ghe.com"}, RESIDENT),
+        ({"GITHUB_TOKEN": "secret", "GITHUB_API_URL": CORP}, CORP),
+        ({"GITHUB_TOKEN": "secret", "GITHUB_API_URL": RESIDENT}, RESIDENT),
+        ({"GH_ENTERPRISE_TOKEN": "secret", "GH_HOST": "git.corp.example"}, CORP),
+    ],
+)
+async def test_each_variable_belongs_to_one_host(gh_on_path, environ, owner):
+    for url in ("https://api.github.com", CORP, RESIDENT, "https://git.other.example/api/v3"):
+        token = await tokens(gh_on_path | environ, api_url=url).current()
+        assert ("secret" in token) == (url == owner), url
 
 
 @pytest.mark.parametrize(
@@ -144,11 +167,14 @@ async def test_a_private_repository_asks_for_a_token(rig, repo):
         await rig.register("merged")
 
 
-async def test_an_apps_token_takes_the_author_for_the_waiting_user(rig, github, pull):
+async def test_an_app_hears_the_maintainer_who_opened_the_issue(rig, github, repo):
     github.token(TOKEN, installation=True)
-    await rig.register("maintainer_reply")
-    pull.comment("agent")
+    issue = repo.issue(author="maintainer")
+    await rig.register("maintainer_reply", {"repo": "acme/widgets", "number": issue.number})
+    issue.comment("helper[bot]")
     await rig.silence()
+    issue.comment("maintainer")
+    assert "maintainer replied" in (await rig.wake(within=300)).summary
 
 
 async def test_a_renamed_repository_is_followed_and_then_addressed_directly(

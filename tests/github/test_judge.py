@@ -5,8 +5,10 @@ from datetime import UTC, datetime
 from hypothesis import given
 from hypothesis import strategies as st
 
-from wakeon.adapters.github.checks import Requirements, Snapshot, State, judge
+from wakeon.adapters.github.checks import State, judge
 from wakeon.adapters.github.payloads import Branch, Check, Rule, Run, Status
+from wakeon.adapters.github.requirements import Requirements
+from wakeon.adapters.github.results import Snapshot
 
 CI = Requirements.of_branch(Branch(name="main", required={"contexts": ["ci"]}), [])
 EVERYTHING = Requirements("everything")
@@ -23,13 +25,14 @@ def progress(state):
     return {"status": "completed", "conclusion": state}
 
 
-def run(number, state, event="pull_request", attempt=1, began=0):
+def run(number, state, event="pull_request", attempt=1, began=0, ref="topic"):
     return Run(
         id=number,
         check_suite_id=number,
         run_number=number,
         workflow_id=1,
         event=event,
+        head_branch=ref,
         run_attempt=attempt,
         run_started_at=at(began),
         **progress(state),
@@ -80,6 +83,22 @@ def test_a_pass_is_carried_into_a_rerun_of_other_jobs_after_a_pause():
 def test_an_older_run_that_was_rerun_last_counts_again():
     runs = [run(1, "in_progress", attempt=2, began=9), run(2, "success", began=3)]
     assert state(runs, [job(1, 1, "in_progress"), job(2, 2, "success", ended=4)]) is State.PENDING
+
+
+def test_with_nothing_required_a_failure_does_not_hide_behind_a_run_that_did_other_work():
+    failed, checks = run(1, "failure", "push"), [job(1, 1, "failure")]
+    for newer, expected in (
+        (run(2, "skipped", "push"), State.FAILED),
+        (run(2, "success", "push", ref="v1.0"), State.FAILED),
+        (run(2, "success", "push"), State.PASSED),
+    ):
+        both = [*checks, job(2, 2, newer.state)]
+        assert state([failed, newer], both, requirements=EVERYTHING) is expected
+
+
+def test_with_nothing_required_an_older_run_must_finish_too():
+    runs, checks = [run(1, "in_progress"), run(2, "success")], [job(2, 2, "success")]
+    assert state(runs, checks, requirements=EVERYTHING) is State.PENDING
 
 
 def test_a_fresh_wait_is_not_answered_by_an_old_pass():

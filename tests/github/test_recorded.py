@@ -7,7 +7,9 @@ import pytest
 from pydantic import TypeAdapter
 
 from wakeon.adapters.github import payloads as p
-from wakeon.adapters.github.checks import Requirement, Requirements, Snapshot, State, judge
+from wakeon.adapters.github.checks import State, judge
+from wakeon.adapters.github.requirements import Requirement, Requirements
+from wakeon.adapters.github.results import Snapshot
 from wakeon.adapters.github.webhooks import keys_concerned
 
 DATA = Path(__file__).parents[3] / "shared" / "data" / "github"
