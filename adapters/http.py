@@ -10,7 +10,7 @@ import httpx
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from wakeon.adapters.allowlist import host_name, is_loopback
-from wakeon.adapters.client import Client, Reply, is_web_url
+from wakeon.adapters.client import Client, Reply, web_url
 from wakeon.adapters.contract import (
     AccessDenied,
     Caller,
@@ -24,9 +24,8 @@ from wakeon.adapters.contract import (
     Watch,
 )
 from wakeon.adapters.probing import PROBE_SECONDS, Probe, ProbeConnection, ProbingAdapter
-from wakeon.adapters.targets import Text, secret
-from wakeon.adapters.tokens import Variable
-from wakeon.adapters.values import ONE_OR_MORE
+from wakeon.adapters.tokens import Variable, authorized, secret
+from wakeon.adapters.values import ONE_OR_MORE, Text
 from wakeon.messages.text import one_line
 
 MAX_JSON_BYTES = 2_000_000
@@ -39,16 +38,16 @@ _SECRET_HEADER = re.compile(r"cookie|authoriz|token|secret|api.?key", re.I)
 
 
 def _usual_scheme(bare: str) -> str:
-    url = httpx.URL(f"//{bare}")
+    try:
+        url = httpx.URL(f"//{bare}")
+    except (httpx.InvalidURL, UnicodeError):
+        return "https"
     return "https" if url.port == 443 or not (url.port or is_loopback(url.host)) else "http"
 
 
 def _web_url(text: str) -> str:
-    try:
-        url = httpx.URL(text if re.match(r"\w+://", text) else f"{_usual_scheme(text)}://{text}")
-    except (httpx.InvalidURL, UnicodeError):
-        url = httpx.URL()
-    if not is_web_url(url):
+    url = web_url(text if re.match(r"\w+://", text) else f"{_usual_scheme(text)}://{text}")
+    if url is None:
         raise ValueError("give an http or https address, such as http://localhost:3000/health")
     if url.userinfo or any(map(_SECRET_PARAMETER.search, url.params)):
         raise ValueError(
@@ -117,7 +116,7 @@ class _Prober(Client):
         self._token = variable and secret(context.environ, variable)
 
     async def credentials(self, request: httpx.Request) -> Mapping[str, str]:
-        return {"authorization": f"Bearer {self._token}"} if self._token else {}
+        return authorized(self._token and f"Bearer {self._token}")
 
     async def check(self, reply: Reply, quota: Quota | None) -> None:
         """Here every status is an answer."""

@@ -1,4 +1,4 @@
-"""Ask one of the user's own programs for a setting or a credential."""
+"""Get a setting or a credential from the user's own programs."""
 
 import asyncio
 import os
@@ -9,6 +9,11 @@ from pathlib import Path
 from subprocess import DEVNULL, PIPE
 
 from wakeon.adapters.contract import CouldNotLook
+
+
+def home(environ: Mapping[str, str]) -> Path:
+    """Where they keep their settings."""
+    return Path(environ.get("HOME") or Path.home())
 
 
 async def output_of(

@@ -1,25 +1,21 @@
-"""What the sources that read clusters, buckets and registries share about where they may look."""
+"""Where a connection looks, and which of the things there an agent may name.
 
-from base64 import b64encode
-from collections.abc import Mapping, Sequence
+Check in `pin`, and again in `evaluate`: the Host can change its settings during a wait.
+"""
+
+from collections.abc import Sequence
 from fnmatch import fnmatchcase
-from pathlib import Path
 from typing import Annotated
 
-import httpx
-from pydantic import AfterValidator, Field, StringConstraints
+from pydantic import AfterValidator, Field
 
+from wakeon.adapters.client import web_url
 from wakeon.adapters.contract import AccessDenied, Caller, RequestRefused, Resource
-
-Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=4096)]
+from wakeon.adapters.values import ONE_OR_MORE, Text
 
 
 def address(text: str) -> str:
-    try:
-        url = httpx.URL(text)
-    except httpx.InvalidURL:
-        raise ValueError("it is not a valid URL") from None
-    if url.scheme not in ("http", "https") or not url.host or (url.port or 0) > 65_535:
+    if (url := web_url(text)) is None:
         raise ValueError("give a whole address, such as https://example.com")
     if url.userinfo or url.query or url.fragment:
         raise ValueError("it is stored, so it may hold no password or query")
@@ -29,7 +25,7 @@ def address(text: str) -> str:
 # A server's URL, with no secret in it and no slash at its end.
 Address = Annotated[Text, AfterValidator(address)]
 # Shell patterns for what agents may name on a connection.
-Patterns = Annotated[tuple[Text, ...], Field(max_length=1_000)]
+Patterns = Annotated[tuple[Text, ...], Field(max_length=1_000), ONE_OR_MORE]
 
 
 def only_for_people(resource: Resource, caller: Caller, *fields: str) -> None:
@@ -44,26 +40,12 @@ def only_for_people(resource: Resource, caller: Caller, *fields: str) -> None:
 
 def check_allowed(name: str, patterns: Sequence[str], setting: str, caller: Caller) -> None:
     if caller.role != "person" and not any(fnmatchcase(name, each) for each in patterns):
-        raise RequestRefused(
-            f"`{name}` is not among this connection's `{setting}`: {', '.join(patterns) or 'none'}."
+        raise AccessDenied(
+            f"`{name}` is not among this connection's `{setting}`: {', '.join(patterns) or 'none'}"
         )
 
 
-def secret(environ: Mapping[str, str], variable: str) -> str:
-    """The value of a variable that a connection names."""
-    if value := environ.get(variable, "").strip():
-        return value
-    raise AccessDenied(f"the variable {variable} is not set where wakeon runs")
-
-
-def basic(username: str, password: str) -> str:
-    return f"Basic {b64encode(f'{username}:{password}'.encode()).decode()}"
-
-
-def same_origin(one: str | httpx.URL, other: str | httpx.URL) -> bool:
-    first, second = httpx.URL(one), httpx.URL(other)
-    return (first.scheme, first.netloc) == (second.scheme, second.netloc)
-
-
-def home(environ: Mapping[str, str]) -> Path:
-    return Path(environ.get("HOME") or Path.home())
+def check_unchanged(pinned: str | None, current: str | None, setting: str, caller: Caller) -> None:
+    """An agent loses a server when its connection is pointed at another."""
+    if caller.role != "person" and pinned != current:
+        raise AccessDenied(f"the connection's `{setting}` has changed since the wait began")

@@ -1,23 +1,17 @@
-"""A service that takes one token, which a connection names by its environment variable."""
+"""Credentials, which a connection names by their environment variables and never holds."""
 
 import hashlib
 import re
-from collections.abc import Sequence
+from base64 import b64encode
+from collections.abc import Mapping
 from typing import Annotated, Any
 
+import httpx
 from pydantic import AfterValidator
 
 from wakeon.adapters.client import Client
-from wakeon.adapters.contract import (
-    AccessDenied,
-    Allowance,
-    Caller,
-    Connection,
-    Context,
-    Quota,
-    RequestRefused,
-)
-from wakeon.adapters.targets import Address, check_allowed, secret
+from wakeon.adapters.contract import AccessDenied, Allowance, Connection, Context, Quota
+from wakeon.adapters.targets import Address
 
 
 def _variable(text: str) -> str:
@@ -36,6 +30,8 @@ class TokenConnection(Connection):
 
 
 class TokenClient(Client):
+    """For a service that takes one token."""
+
     def __init__(self, context: Context[Any]) -> None:
         settings: TokenConnection = context.settings
         super().__init__(settings.api_url, context.now)
@@ -51,16 +47,25 @@ class TokenClient(Client):
         """A name for the token that gives nothing away."""
         return f"{self.base_url.host} token {fingerprint(self.token)}"
 
+    async def credentials(self, request: httpx.Request) -> Mapping[str, str]:
+        return authorized(f"Bearer {self.token}")
+
     def quota_of(self, pool: str, allowance: Allowance) -> Quota:
         return self._context.quota(f"{self.credential} ({pool})", allowance)
 
 
-def check_still_allowed(name: str, patterns: Sequence[str], setting: str, caller: Caller) -> None:
-    """The settings can change during a wait, and so can what the resource belongs to."""
-    try:
-        check_allowed(name, patterns, setting, caller)
-    except RequestRefused as refusal:
-        raise AccessDenied(str(refusal)) from None
+def secret(environ: Mapping[str, str], variable: str) -> str:
+    if value := environ.get(variable, "").strip():
+        return value
+    raise AccessDenied(f"the variable {variable} is not set where wakeon runs")
+
+
+def basic(username: str, password: str) -> str:
+    return f"Basic {b64encode(f'{username}:{password}'.encode()).decode()}"
+
+
+def authorized(authorization: str | None) -> dict[str, str]:
+    return {"authorization": authorization} if authorization else {}
 
 
 def fingerprint(text: str) -> str:

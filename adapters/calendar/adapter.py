@@ -37,7 +37,7 @@ from wakeon.adapters.contract import (
 from wakeon.adapters.first_looks import FirstLooks
 from wakeon.adapters.memo import Memo
 from wakeon.adapters.paths import Reach
-from wakeon.adapters.targets import Text
+from wakeon.adapters.values import Text
 from wakeon.messages.settings import DAY
 
 if TYPE_CHECKING:

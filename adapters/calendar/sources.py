@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 import httpx
 from pydantic import AfterValidator, SecretStr, model_validator
 
-from wakeon.adapters.client import Client, is_web_url
+from wakeon.adapters.client import Client, web_url
 from wakeon.adapters.contract import (
     AccessDenied,
     Allowance,
@@ -20,8 +20,7 @@ from wakeon.adapters.contract import (
     Throttled,
 )
 from wakeon.adapters.paths import MISSING, PathRefused, Reach
-from wakeon.adapters.targets import basic, secret
-from wakeon.adapters.tokens import Variable, fingerprint
+from wakeon.adapters.tokens import Variable, authorized, basic, fingerprint, secret
 
 MAX_BYTES = 50_000_000
 DEFAULT_VARIABLE = "WAKEON_CALENDAR_URL"
@@ -74,12 +73,9 @@ def feed_address(context: Context[CalendarConnection]) -> str:
     else:
         given = secret(context.environ, settings.url_env or DEFAULT_VARIABLE)
     address = re.sub(r"^webcals?://", "https://", given, flags=re.I)
-    try:
-        if is_web_url(httpx.URL(address)):
-            return address
-    except (httpx.InvalidURL, UnicodeError):
-        pass
-    raise AccessDenied("the feed's address is not an https, http or webcal URL")
+    if web_url(address) is None:
+        raise AccessDenied("the feed's address is not an https, http or webcal URL")
+    return address
 
 
 class Feed(Client):
@@ -90,7 +86,7 @@ class Feed(Client):
 
     async def credentials(self, request: httpx.Request) -> Mapping[str, str]:
         url = self.base_url
-        return {"authorization": basic(url.username, url.password)} if url.userinfo else {}
+        return authorized(basic(url.username, url.password) if url.userinfo else None)
 
     async def fetch(self) -> bytes:
         url = self.base_url.copy_with(userinfo=b"")

@@ -30,7 +30,9 @@ from wakeon.adapters.kubernetes.cluster import Clusters, Place, load_profile
 from wakeon.adapters.kubernetes.objects import Workload
 from wakeon.adapters.kubernetes.rollout import Snapshot, Target, evaluate
 from wakeon.adapters.memo import Memo
-from wakeon.adapters.targets import Patterns, Text, address, check_allowed, home, only_for_people
+from wakeon.adapters.programs import home
+from wakeon.adapters.targets import Patterns, address, check_allowed, only_for_people
+from wakeon.adapters.values import Text
 
 # Up to this many Deployments are asked for one by one. For more, the namespace is listed.
 _FEW = 4

@@ -11,6 +11,7 @@ from wakeon.adapters.client import Client, Reply
 from wakeon.adapters.contract import AccessDenied, Allowance, Context, CouldNotLook, Throttled
 from wakeon.adapters.kubernetes.objects import Page, PageHead, Workload
 from wakeon.adapters.memo import Memo
+from wakeon.adapters.tokens import authorized
 
 if TYPE_CHECKING:
     from wakeon.adapters.kubernetes.kubeconfig import Login, Profile
@@ -54,8 +55,7 @@ class _ApiClient(Client):
 
     async def credentials(self, request: httpx.Request) -> Mapping[str, str]:
         # As in kubectl, a credential never travels without TLS.
-        encrypted = request.url.scheme == "https"
-        return {"authorization": self._authorization} if self._authorization and encrypted else {}
+        return authorized(self._authorization if request.url.scheme == "https" else None)
 
     async def check(self, reply: Reply, quota: Any) -> None:
         if reply.status == 401:

@@ -25,7 +25,7 @@ from pydantic import AwareDatetime, Field
 from wakeon.adapters.client import Payload
 from wakeon.adapters.contract import AccessDenied
 from wakeon.adapters.programs import output_of
-from wakeon.adapters.targets import basic
+from wakeon.adapters.tokens import basic
 from wakeon.messages.validation import suggest
 
 _PATHS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")

@@ -29,7 +29,6 @@ from wakeon.adapters.linear.requests import (
 )
 from wakeon.adapters.memo import Memo
 from wakeon.adapters.targets import check_allowed
-from wakeon.adapters.tokens import check_still_allowed
 from wakeon.messages.validation import suggest
 
 _USER_SECONDS = 600
@@ -95,7 +94,7 @@ class LinearAdapter(Adapter[IssueReference, LinearCondition, LinearConnection]):
 
     def evaluate(self, watch: LinearWatch, snapshot: Reading) -> Evaluation:
         team = snapshot.issue.identifier.rpartition("-")[0]
-        check_still_allowed(team, self.context.settings.teams, "teams", watch.caller)
+        check_allowed(team, self.context.settings.teams, "teams", watch.caller)
         return judging.evaluate(watch, snapshot)
 
     async def close(self) -> None:

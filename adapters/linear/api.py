@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import httpx
 
-from wakeon.adapters.client import Reply
+from wakeon.adapters.client import Reply, every_page
 from wakeon.adapters.contract import AccessDenied, Allowance, CouldNotLook, Quota
 from wakeon.adapters.linear.payloads import (
     Error,
@@ -22,7 +22,7 @@ from wakeon.adapters.linear.payloads import (
     Span,
     User,
 )
-from wakeon.adapters.tokens import TokenClient
+from wakeon.adapters.tokens import TokenClient, authorized
 
 T = TypeVar("T")
 
@@ -38,7 +38,6 @@ COSTS = {
     "Users": 10,
 }
 UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
-_MAX_PAGES = 50
 
 
 class Hidden(AccessDenied):
@@ -88,7 +87,11 @@ class Linear(TokenClient):
 
     async def credentials(self, request: httpx.Request) -> Mapping[str, str]:
         is_oauth = re.fullmatch(r"lin_oauth_.*|[0-9a-f]{64}", self.token)
-        return {"authorization": f"Bearer {self.token}" if is_oauth else self.token}
+        return authorized(f"Bearer {self.token}" if is_oauth else self.token)
+
+    def is_throttling(self, reply: Reply) -> bool:
+        says_so = any("ratelimited" in error.kinds for error in _errors(reply))
+        return says_so or super().is_throttling(reply)
 
     async def check(self, reply: Reply, quota: Quota | None) -> None:
         for pool in ALLOWANCES:
@@ -98,12 +101,8 @@ class Linear(TokenClient):
                     for each in ("remaining", "limit", "reset")
                 )
                 await self._quota(pool).report(left, limit, reset / 1_000)
-        errors: Sequence[Error] = ()
-        with suppress(CouldNotLook):
-            errors = reply.parse(Errors).errors or ()
+        errors = () if self.is_throttling(reply) else _errors(reply)
         kinds = {kind for error in errors for kind in error.kinds}
-        if "ratelimited" in kinds and quota is not None:
-            await quota.pause("Linear asks for fewer requests", self.retry_after(reply))
         if "authentication error" in kinds or reply.status == 401:
             raise AccessDenied(f"Linear rejected the token in {self.variable}")
         if "forbidden" in kinds or any(e.message.startswith("Entity not found") for e in errors):
@@ -126,18 +125,27 @@ class Linear(TokenClient):
     async def _all(
         self, name: str, variables: Mapping[str, Any], shape: type[T], *path: str
     ) -> list[T]:
-        nodes: list[T] = []
-        cursor = None
-        for _ in range(_MAX_PAGES):
-            reply = await self._ask(name, {**variables, "after": cursor})
-            page = reply.parse(Page[shape], "data", *path)  # type: ignore[valid-type]
-            nodes += page.nodes
-            if not page.page_info.has_next_page:
-                return nodes
-            if page.page_info.end_cursor in (None, cursor):
-                raise CouldNotLook("Linear has more of a list, and gave no cursor for it")
-            cursor = page.page_info.end_cursor
-        raise CouldNotLook(f"a list on Linear has more than {_MAX_PAGES} pages")
+        def page_of(reply: Reply) -> Page[T]:
+            return reply.parse(Page[shape], "data", *path)  # type: ignore[valid-type]
+
+        replies = await every_page(
+            lambda cursor: self._ask(name, {**variables, "after": cursor}),
+            lambda reply: _next_cursor(page_of(reply)),
+        )
+        return [node for reply in replies for node in page_of(reply).nodes]
+
+
+def _next_cursor(page: Page[Any]) -> str | None:
+    if page.page_info.has_next_page and not page.page_info.end_cursor:
+        raise CouldNotLook("Linear has more of a list, and gave no cursor for it")
+    return page.page_info.end_cursor if page.page_info.has_next_page else None
+
+
+def _errors(reply: Reply) -> Sequence[Error]:
+    try:
+        return reply.parse(Errors).errors or ()
+    except CouldNotLook:
+        return ()
 
 
 @cache

@@ -7,9 +7,9 @@ from pydantic import AfterValidator, Field
 
 from wakeon.adapters.contract import Condition, Resource
 from wakeon.adapters.linear.api import UUID
-from wakeon.adapters.targets import Address, Patterns, Text
+from wakeon.adapters.targets import Address, Patterns
 from wakeon.adapters.tokens import TokenConnection, Variable
-from wakeon.adapters.values import ONE_OR_MORE
+from wakeon.adapters.values import ONE_OR_MORE, Text
 
 _IDENTIFIER = re.compile(r"(?:\S*/issue/|#)?([A-Z0-9]{1,20}-[0-9]{1,9})(?:[/?#]\S*)?", re.I | re.A)
 

@@ -26,15 +26,9 @@ from wakeon.adapters.memo import Memo
 from wakeon.adapters.oci.logins import docker_login
 from wakeon.adapters.oci.reference import Reference, parse_reference
 from wakeon.adapters.oci.registry import Hidden, Manifest, Registry
-from wakeon.adapters.targets import (
-    Address,
-    Patterns,
-    Text,
-    address,
-    basic,
-    check_allowed,
-    secret,
-)
+from wakeon.adapters.targets import Address, Patterns, address, check_allowed
+from wakeon.adapters.tokens import basic, secret
+from wakeon.adapters.values import Text
 
 _PING_SECONDS = 60
 

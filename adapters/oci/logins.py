@@ -9,8 +9,8 @@ from pydantic import Field
 
 from wakeon.adapters.client import Payload
 from wakeon.adapters.contract import AccessDenied, CouldNotLook
-from wakeon.adapters.programs import output_of
-from wakeon.adapters.targets import basic, home
+from wakeon.adapters.programs import home, output_of
+from wakeon.adapters.tokens import basic
 
 
 class _Saved(Payload, frozen=True):

@@ -7,11 +7,11 @@ from urllib.request import parse_http_list
 
 import httpx
 
-from wakeon.adapters.client import Client, Payload, Reply
+from wakeon.adapters.client import Client, Payload, Reply, same_origin
 from wakeon.adapters.contract import AccessDenied, Allowance, Context, CouldNotLook, Quota
 from wakeon.adapters.memo import Memo
 from wakeon.adapters.oci.reference import DIGEST
-from wakeon.adapters.targets import same_origin
+from wakeon.adapters.tokens import authorized
 
 # Registries meter pulls, and a HEAD is not one. This limit is wakeon's own: five a second.
 ALLOWANCE = Allowance(limit=3_000, window_seconds=600, reserve=0)
@@ -52,7 +52,7 @@ class _TokenService(_Challenged):
     authorization: str | None = None
 
     async def credentials(self, request: httpx.Request) -> Mapping[str, str]:
-        return {"authorization": self.authorization} if self.authorization else {}
+        return authorized(self.authorization)
 
 
 class Registry(_Challenged):
@@ -77,7 +77,7 @@ class Registry(_Challenged):
         """Whether this address serves the registry API at all."""
         reply = await self.get("/v2/", redirects=False)
         self._learn(reply)
-        is_page = reply.headers.get("content-type", "").startswith("text/html") and reply.body
+        is_page = reply.media_type == "text/html" and reply.body
         return reply.status in (401, 403) or (reply.status == 200 and not is_page)
 
     async def manifest(self, repository: str, reference: str) -> Manifest | None:
@@ -86,7 +86,7 @@ class Registry(_Challenged):
             reply = await self._ask("GET", repository, reference)
         if reply.status == 404:
             return None
-        media_type = reply.ok().headers.get("content-type", "").partition(";")[0].strip()
+        media_type = reply.ok().media_type
         computed = f"sha256:{hashlib.sha256(reply.body).hexdigest()}"
         digest = reply.headers.get("docker-content-digest", computed)
         if reply.status != 200 or media_type not in _MEDIA_TYPES or not DIGEST.fullmatch(digest):
@@ -99,10 +99,8 @@ class Registry(_Challenged):
             token = await self._tokens.get(
                 repository, lambda: self._fetch_token(repository), lambda it: it.expires_in - 10
             )
-            return {"authorization": f"Bearer {token.token or token.access_token}"}
-        if repository and self._scheme == "basic" and (login := await self._login()):
-            return {"authorization": login}
-        return {}
+            return authorized(f"Bearer {token.token or token.access_token}")
+        return authorized(await self._login() if repository and self._scheme == "basic" else None)
 
     async def _ask(self, method: str, repository: str, reference: str) -> Reply:
         path = f"/v2/{repository}/manifests/{reference}"

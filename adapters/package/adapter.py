@@ -27,15 +27,9 @@ from wakeon.adapters.contract import (
 from wakeon.adapters.memo import Memo, of_environment
 from wakeon.adapters.package import npm, npm_settings, pip_settings, python
 from wakeon.adapters.package.index import Index, IndexClient
-from wakeon.adapters.targets import (
-    Address,
-    Patterns,
-    Text,
-    basic,
-    check_allowed,
-    only_for_people,
-    secret,
-)
+from wakeon.adapters.targets import Address, Patterns, check_allowed, only_for_people
+from wakeon.adapters.tokens import basic, secret
+from wakeon.adapters.values import Text
 
 Ecosystem = Literal["python", "npm"]
 

@@ -12,7 +12,8 @@ import httpx
 
 from wakeon.adapters.client import Client, Reply
 from wakeon.adapters.contract import AccessDenied, Allowance, Context
-from wakeon.adapters.targets import address, basic
+from wakeon.adapters.targets import address
+from wakeon.adapters.tokens import authorized, basic
 
 # npm calls five million requests a month acceptable. Python's indexes state no limit.
 ALLOWANCE = Allowance(limit=6_700, window_seconds=3_600)
@@ -63,7 +64,7 @@ class IndexClient(Client):
         return cls(index, context, tls)
 
     async def credentials(self, request: httpx.Request) -> Mapping[str, str]:
-        return {"authorization": self._authorization} if self._authorization else {}
+        return authorized(self._authorization)
 
     async def document(self, path: str, accept: str) -> Reply:
         headers = {"accept": accept}

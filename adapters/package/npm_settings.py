@@ -12,7 +12,7 @@ from pathlib import Path
 from wakeon.adapters.contract import AccessDenied, CouldNotLook
 from wakeon.adapters.package.index import Index
 from wakeon.adapters.programs import output_of
-from wakeon.adapters.targets import basic
+from wakeon.adapters.tokens import basic
 
 
 async def read_settings(environ: Mapping[str, str], project: str | None) -> dict[str, str]:

@@ -12,10 +12,11 @@ from dataclasses import replace
 
 import httpx
 
+from wakeon.adapters.client import same_origin
 from wakeon.adapters.contract import AccessDenied
 from wakeon.adapters.package.index import Index
-from wakeon.adapters.programs import output_of
-from wakeon.adapters.targets import basic, home, same_origin
+from wakeon.adapters.programs import home, output_of
+from wakeon.adapters.tokens import basic
 
 
 async def read_settings(environ: Mapping[str, str]) -> dict[str, str]:

@@ -78,10 +78,9 @@ def parse(reply: Reply, name: str) -> Releases:
 
 
 def _files(reply: Reply) -> Iterator[tuple[str, bool]]:
-    media_type = reply.headers.get("content-type", "").partition(";")[0].strip().lower()
-    if media_type.endswith("json"):
+    if reply.media_type.endswith("json"):
         yield from ((each.filename, bool(each.yanked)) for each in reply.parse(_Page).files)
-    elif media_type.endswith("html"):
+    elif reply.media_type.endswith("html"):
         links = _Links()
         with suppress(AssertionError):  # how html.parser rejects a malformed declaration
             links.feed(reply.body.decode(errors="replace"))

@@ -26,15 +26,9 @@ from wakeon.adapters.contract import (
 from wakeon.adapters.memo import Memo, of_environment
 from wakeon.adapters.s3.location import parse_location
 from wakeon.adapters.s3.store import Hidden, Place, Store, Stored, WrongRegion
-from wakeon.adapters.targets import (
-    Address,
-    Patterns,
-    Text,
-    address,
-    check_allowed,
-    only_for_people,
-    secret,
-)
+from wakeon.adapters.targets import Address, Patterns, address, check_allowed, only_for_people
+from wakeon.adapters.tokens import secret
+from wakeon.adapters.values import Text
 
 _BUCKET_SECONDS = 5
 

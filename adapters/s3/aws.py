@@ -15,7 +15,7 @@ from botocore.exceptions import ConnectionError as NoConnection
 from botocore.session import Session
 
 from wakeon.adapters.contract import AccessDenied, CouldNotLook
-from wakeon.adapters.targets import home
+from wakeon.adapters.programs import home
 
 __all__ = ["Credentials", "current", "endpoint_and_region", "find_credentials", "sign"]
 

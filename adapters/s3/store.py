@@ -60,13 +60,14 @@ class Store(Client):
 
         return aws.sign(request, await asyncio.to_thread(aws.current, found), self._region)
 
+    def is_throttling(self, reply: Reply) -> bool:
+        return reply.status in (429, 503)
+
     async def check(self, reply: Reply, quota: Quota | None) -> None:
         region = reply.headers.get("x-amz-bucket-region", self._region)
         moved = reply.status in (301, 307, 400) and region != self._region
         if moved and re.fullmatch(r"[a-z0-9-]{1,40}", region):
             raise WrongRegion(region)
-        if reply.status == 503 and quota is not None:
-            await quota.pause(f"{reply.url.host} asks for fewer requests", self.retry_after(reply))
         if reply.status != 403:
             await super().check(reply, quota)
 

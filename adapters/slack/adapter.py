@@ -24,7 +24,6 @@ from wakeon.adapters.memo import Memo
 from wakeon.adapters.slack.api import Identity, Message, NoSuchThread, NoSuchUser, Slack
 from wakeon.adapters.slack.requests import Conversation, Place, Reply, SlackConnection, micros
 from wakeon.adapters.targets import check_allowed
-from wakeon.adapters.tokens import check_still_allowed
 from wakeon.messages.base import utc
 from wakeon.messages.text import one_line
 
@@ -111,7 +110,7 @@ class SlackAdapter(Adapter[Conversation, Reply, SlackConnection]):
 
     def evaluate(self, watch: SlackWatch, snapshot: Transcript) -> Evaluation:
         place, pinned, mark = Place.of_key(watch.key), watch.pinned, _mark(watch)
-        check_still_allowed(place.channel, self.context.settings.channels, "channels", watch.caller)
+        check_allowed(place.channel, self.context.settings.channels, "channels", watch.caller)
         if snapshot.is_gone:
             return Invalidated(f"There is no longer a {_name(place)}", place._asdict())
         replies = [

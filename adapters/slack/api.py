@@ -1,6 +1,6 @@
 """Slack's Web API: its limits for each method, its errors inside HTTP 200, and its cursors."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from typing import Any, TypeVar
@@ -21,6 +21,7 @@ ALLOWANCE = Allowance(limit=50, window_seconds=60)
 # The largest that Slack takes, so that a day's backlog fits in one minute's quota.
 _PAGE_SIZE = 999
 _HOUR = 3_600
+_THROTTLED = ("ratelimited", "rate_limited")
 _BAD_TOKEN = ("invalid_auth", "not_authed", "token_revoked", "token_expired", "account_inactive")
 _DENIALS = {
     "channel_not_found": "the channel does not exist in this token's workspace, or is private",
@@ -159,8 +160,10 @@ class Slack(TokenClient):
             return await self.messages(Place(place.channel, named.thread_ts), after)
         return sorted(found.values(), key=lambda each: micros(each.ts))
 
-    async def credentials(self, request: httpx.Request) -> Mapping[str, str]:
-        return {"authorization": f"Bearer {self.token}"}
+    def is_throttling(self, reply: Reply) -> bool:
+        if super().is_throttling(reply):
+            return True
+        return reply.status == 200 and reply.parse(_Verdict).error in _THROTTLED
 
     async def check(self, reply: Reply, quota: Quota | None) -> None:
         with suppress(KeyError, ValueError, OverflowError):
@@ -169,11 +172,8 @@ class Slack(TokenClient):
             )
         await super().check(reply, quota)
         verdict = reply.ok().parse(_Verdict)
-        if verdict.ok:
-            return
-        if verdict.error in ("ratelimited", "rate_limited") and quota is not None:
-            await quota.pause("Slack asks for fewer requests", self.retry_after(reply))
-        raise self._error(verdict)
+        if not verdict.ok:
+            raise self._error(verdict)
 
     async def _call(self, method: str, shape: type[T], **params: str | int) -> T:
         quota = self.quota_of(method, ALLOWANCE)

@@ -7,9 +7,9 @@ from urllib.parse import parse_qs, urlsplit
 from pydantic import AfterValidator, Field, model_validator
 
 from wakeon.adapters.contract import Condition, Resource
-from wakeon.adapters.targets import Address, Patterns, Text
+from wakeon.adapters.targets import Address, Patterns
 from wakeon.adapters.tokens import TokenConnection, Variable
-from wakeon.adapters.values import ONE_OR_MORE
+from wakeon.adapters.values import ONE_OR_MORE, Text
 
 TS = r"[0-9]{10}\.[0-9]{6}"
 _CHANNEL = r"[CGD][A-Z0-9]{2,20}"

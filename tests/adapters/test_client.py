@@ -10,8 +10,7 @@ from email.utils import formatdate
 import pytest
 
 from tests.adapters.loopback import Answer, Server, closed_port
-from wakeon.adapters import client as module
-from wakeon.adapters.client import Client, Payload
+from wakeon.adapters.client import Client, Payload, etags, paging
 from wakeon.adapters.contract import AccessDenied, CouldNotLook, Throttled
 
 NOW = 1_800_000_000
@@ -230,7 +229,7 @@ async def test_part_of_a_list_is_never_returned(server, client, answer, cause):
 
 
 async def test_a_list_is_bounded_in_all(server, client, monkeypatch):
-    monkeypatch.setattr(module, "MAX_LIST_BYTES", 7)
+    monkeypatch.setattr(paging, "MAX_LIST_BYTES", 7)
     server.answer = paged(99)
     with pytest.raises(CouldNotLook, match="over 7 bytes"):
         await client.pages("/")
@@ -263,7 +262,7 @@ async def test_a_tail_never_stands_for_the_whole_body(server, client):
 
 
 async def test_an_etag_goes_when_its_body_is_evicted(server, client, monkeypatch):
-    monkeypatch.setattr(module, "MAX_CACHE_BYTES", 5_000)
+    monkeypatch.setattr(etags, "MAX_CACHE_BYTES", 5_000)
     server.answer = tagged
     replies = [await client.get(path, conditional=True) for path in ("/a", "/b", "/b", "/a")]
     assert [reply.unchanged for reply in replies] == [False, False, True, False]

@@ -17,7 +17,7 @@ from tests.adapters.scripted_server import (
 )
 from wakeon import BadSettings, RequestRefused
 from wakeon.adapters.oci.reference import parse_reference
-from wakeon.adapters.targets import basic
+from wakeon.adapters.tokens import basic
 from wakeon.testing import AdapterContract, Scenario
 
 DIGEST = "sha256:" + "a" * 64

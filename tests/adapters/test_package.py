@@ -15,7 +15,7 @@ from tests.adapters.scripted_server import (
 )
 from wakeon import RequestRefused
 from wakeon.adapters.package import npm_settings, pip_settings
-from wakeon.adapters.targets import basic
+from wakeon.adapters.tokens import basic
 from wakeon.testing import AdapterContract, Scenario
 
 PAGE = "/simple/shop-client/"
