@@ -1,6 +1,7 @@
 """The daemon: a `WaitSystem` behind an owner-only Unix socket."""
 
 import asyncio
+import gc
 import logging
 import os
 import resource
@@ -213,6 +214,8 @@ class Daemon:
 def main(home: Home, *, leaves_when_idle: bool, on_ready: Callable[[], None]) -> None:
     umask = os.umask(0o077)
     logging.basicConfig(format="%(asctime)s %(message)s")
+    # At the default, a burst of wakes spends a quarter of its time in full collections.
+    gc.set_threshold(50_000)
     # Each blocked client holds a connection, and some systems allow only 256 by default.
     allowed, ceiling = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError, OSError):
