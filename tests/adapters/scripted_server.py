@@ -11,8 +11,8 @@ PERSON = Caller(session_id="person", role="person")
 
 
 class ScriptedServer(Server):
-    def __init__(self):
-        super().__init__(self._answer)
+    def __init__(self, **options):
+        super().__init__(self._answer, **options)
         # By path, as sent: an `Answer`, or a function from the request to one.
         self.routes = {}
         # While set, the answer to everything.

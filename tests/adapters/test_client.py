@@ -1,13 +1,12 @@
 import asyncio
 import gzip
 import logging
-import shutil
 import ssl
-import subprocess
 import tracemalloc
 from email.utils import formatdate
 
 import pytest
+import trustme
 
 from tests.adapters.loopback import Answer, Server, closed_port
 from wakeon.adapters.client import Client, Payload, etags, paging
@@ -69,18 +68,12 @@ def client(connect, server):
 
 
 @pytest.fixture(scope="module")
-def certificate(tmp_path_factory):
-    if not shutil.which("openssl"):
-        pytest.skip("needs openssl")
-    folder = tmp_path_factory.mktemp("tls")
-    command = (
-        "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 1 "
-        "-subj /CN=app.test -addext subjectAltName=DNS:app.test -keyout key.pem -out cert.pem"
-    )
-    subprocess.run(command.split(), cwd=folder, check=True, capture_output=True)
+def certificate():
+    authority, trusting = trustme.CA(), ssl.create_default_context()
     serving = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-    serving.load_cert_chain(folder / "cert.pem", folder / "key.pem")
-    return serving, ssl.create_default_context(cafile=folder / "cert.pem")
+    authority.issue_cert("app.test").configure_cert(serving)
+    authority.configure_trust(trusting)
+    return serving, trusting
 
 
 def redirect(location, status=302):

@@ -2,12 +2,14 @@
 
 import json
 import logging
+import ssl
 from base64 import b64encode
 from contextlib import asynccontextmanager
 from functools import partial
 
 import httpx
 import pytest
+import trustme
 
 from tests.adapters import fake_linear, fake_slack
 from tests.adapters.loopback import Answer, Server
@@ -106,13 +108,17 @@ async def calendar(clock, folder, monkeypatch):
 
 @plant
 async def kubernetes(clock, folder, monkeypatch):
-    async with ScriptedServer() as server:
+    # As with kubectl, a token goes only over TLS.
+    authority, serving = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    authority.issue_cert("127.0.0.1").configure_cert(serving)
+    trust = {"certificate-authority-data": b64encode(authority.cert_pem.bytes()).decode()}
+    async with ScriptedServer(tls=serving) as server:
         server.script(f"{APPS}/deployments", listing("Deployment", workload()))
         server.script(f"{APPS}/replicasets", listing("ReplicaSet"))
         config = {
             "current-context": "c",
             "contexts": [{"name": "c", "context": {"cluster": "c", "user": "u"}}],
-            "clusters": [{"name": "c", "cluster": {"server": server.url}}],
+            "clusters": [{"name": "c", "cluster": {"server": server.url, **trust}}],
             "users": [{"name": "u", "user": {"token": SECRET}}],
         }
         (path := folder / "kubeconfig").write_text(json.dumps(config))
