@@ -10,7 +10,7 @@ SOURCE_FOLDERS := $(shell find api actors adapters cli hosts messages persistenc
 # These need servers, clients, frameworks or a package index, and have targets of their own.
 HEAVY_TESTS := tests/agents tests/frameworks tests/services tests/oracles tests/install
 
-.PHONY: test test-install simulate fences reference demo lint format install install-all lock
+.PHONY: test test-install simulate fences reference picture demo lint format install install-all lock
 
 test: install
 	$(BIN)/pytest -q -n 2 $(addprefix --ignore=,$(HEAVY_TESTS))
@@ -27,6 +27,9 @@ fences: install
 
 reference: install
 	$(BIN)/python -m tests.reference
+
+picture: install
+	$(BIN)/python -m tests.picture
 
 demo: install
 	@$(BIN)/python examples/demo.py

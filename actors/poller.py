@@ -120,7 +120,7 @@ class PollerActor(LoopActor):
             _answer(message, CouldNotLook("its poller restarted"))
 
     def describe(self) -> tuple[str, ...]:
-        load = f"{len(self._resources)} resources, {self._reads} reading, {self._queue.length} due"
+        load = f"{len(self._resources)} watched, {self._reads} reading, {self._queue.length} due"
         return (load, *([str(self._throttle)] if self._throttle else []), *self.adapter.notes())
 
     def _seat(self, interest: Interest) -> None:

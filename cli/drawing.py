@@ -108,11 +108,13 @@ def evidence(data: Json) -> list[RenderableType]:
     def add(name: str, value: Any, indent: str) -> None:
         if value in (None, "", [], {}):
             return
-        label = plain(f"{indent}{name}", "dim")
+        label = plain(f"{indent}{name}:", "dim")
         if isinstance(value, list) and all(not isinstance(each, dict | list) for each in value):
             value = ", ".join(map(str, value))
         if isinstance(value, list) and all(map(_is_row, value)):
             lines.extend([label, _rows(value, len(indent) + 2)])
+        elif isinstance(value, list) and len(value) == 1:
+            add(name, value[0], indent)
         elif isinstance(value, dict | list):
             lines.append(label)
             for key, each in value.items() if isinstance(value, dict) else enumerate(value, 1):
@@ -121,7 +123,7 @@ def evidence(data: Json) -> list[RenderableType]:
             lines.append(label)
             lines.extend(plain(f"{indent}  {line}") for line in value.strip("\n").split("\n"))
         else:
-            lines.append(label + plain(f" {value.strip() if isinstance(value, str) else value}"))
+            lines.append(Text.assemble(label, " ", plain(str(value).strip())))
 
     for name, value in data.items():
         add(name, value, "  ")

@@ -192,7 +192,7 @@ async def test_members_are_not_observed_once_the_group_stops(waits, provider, tm
     await advance(waits, 3_600)
     assert provider.reads == []
     pollers = [each for each in (await waits.status()).services if "poller" in each.address]
-    assert [each.notes[0].split(",")[0] for each in pollers] == ["0 resources"] * 2
+    assert [each.notes[0].split(",")[0] for each in pollers] == ["0 watched"] * 2
 
 
 async def test_an_ended_member_is_left_alone_while_the_rest_go_on(waits, provider):
