@@ -6,7 +6,7 @@ Everything here may block on the disk, so call it in a thread.
 import os
 import stat
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import BinaryIO
@@ -60,50 +60,69 @@ class Reach:
 
     def resolve(self, path: str) -> str:
         """Where an absolute path leads now. It need not exist."""
-        return self.permit(path, os.path.realpath(path))
-
-    def permit(self, path: str, real: str) -> str:
-        """Return `real`, which is where `path` leads, if the caller may look there."""
-        if self._is_confined and not f"{real}/".startswith(self._root):
-            raise PathRefused(
-                f"{path} leads outside the workspace {self._workspace}. Name a path inside it."
-            )
-        # Commands' logs are kept beside the store, and most of them are other Sessions'.
-        is_a_log = self._is_confined and f"{real}/".startswith(f"{self._store_files[0]}.tasks/")
-        if real in self._store_files or is_a_log:
-            raise _belongs_to_store(path)
-        return real
+        return self._permit(path, os.path.realpath(path))
 
     def stat(self, path: str, kinds: Kinds = FILE_OR_FOLDER) -> os.stat_result:
         """The state of a path that is one of `kinds`. Raises `OSError` as `os.stat` does."""
-        with _parent_of(self.resolve(path)) as (folder, name):
-            return self.check(path, os.lstat(name, dir_fd=folder), kinds)
+        return self.stat_at(path, os.path.realpath(path), kinds)
+
+    def stat_at(self, path: str, real: str, kinds: Kinds) -> os.stat_result:
+        """`stat`, for a caller that has traced the path itself. A wrong `real` leads nowhere."""
+        with _parent_of(self._permit(path, real)) as (folder, name):
+            return self._check(path, os.lstat(name, dir_fd=folder), kinds)
+
+    def entries(self, real: str) -> list[tuple[str, os.stat_result]]:
+        """The paths in a folder, the store's files apart. What goes meanwhile is left out."""
+        entries = []
+        with _parent_of(self._permit(real, real)) as (parent, name):
+            folder = os.open(name, _READ | os.O_DIRECTORY, dir_fd=parent)
+        try:
+            for name in os.listdir(folder):  # noqa: PTH208
+                path = f"{real.rstrip('/')}/{name}"
+                with suppress(*MISSING):
+                    found = os.lstat(name, dir_fd=folder)
+                    if not (self._is_store(found) or path == self._logs):
+                        entries.append((path, found))
+        finally:
+            os.close(folder)
+        return entries
 
     def open(self, path: str) -> BinaryIO:
         """Open a regular file for reading. Raises `OSError` as `open` does. Cap what you read."""
         with _parent_of(self.resolve(path)) as (folder, name):
             # Merely opening a FIFO or a device has effects, so look first.
-            self.check(path, os.lstat(name, dir_fd=folder), FILE)
+            self._check(path, os.lstat(name, dir_fd=folder), FILE)
             descriptor = os.open(name, _READ, dir_fd=folder)
         opened = os.fstat(descriptor)
         try:
-            self.check(path, opened, FILE)
+            self._check(path, opened, FILE)
         except PathRefused:
             # Closing any descriptor of the store would drop SQLite's locks on it.
-            if not self.is_store(opened):
+            if not self._is_store(opened):
                 os.close(descriptor)
             raise
         return os.fdopen(descriptor, "rb")
 
-    def check(self, path: str, found: os.stat_result, kinds: Kinds) -> os.stat_result:
+    def _permit(self, path: str, real: str) -> str:
+        """Return `real`, which is where `path` leads, if the caller may look there."""
+        if self._is_confined and not f"{real}/".startswith(self._root):
+            raise PathRefused(
+                f"{path} leads outside the workspace {self._workspace}. Name a path inside it."
+            )
+        is_a_log = self._is_confined and f"{real}/".startswith(f"{self._logs}/")
+        if real in self._store_files or is_a_log:
+            raise _belongs_to_store(path)
+        return real
+
+    def _check(self, path: str, found: os.stat_result, kinds: Kinds) -> os.stat_result:
         kind = stat.S_IFMT(found.st_mode)
         if kind not in kinds:
             raise PathRefused(f"{path} is {_KINDS.get(kind, 'a device')}, not {_KINDS[kinds[0]]}.")
-        if self.is_store(found):
+        if self._is_store(found):
             raise _belongs_to_store(path)
         return found
 
-    def is_store(self, found: os.stat_result) -> bool:
+    def _is_store(self, found: os.stat_result) -> bool:
         return (found.st_dev, found.st_ino) in self._store_inodes
 
     @cached_property
@@ -119,6 +138,11 @@ class Reach:
     def _store_files(self) -> list[str]:
         store = os.path.realpath(self._store_path)
         return [store + suffix for suffix in _STORE_SUFFIXES]
+
+    @property
+    def _logs(self) -> str:
+        """Commands' logs are kept beside the store, and most of them are other Sessions'."""
+        return f"{self._store_files[0]}.tasks"
 
     @cached_property
     def _store_inodes(self) -> set[tuple[int, int]]:

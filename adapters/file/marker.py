@@ -28,7 +28,7 @@ class Marker(Probe[Exists]):
         self._stale = watch.cursor
 
     def look(self) -> Evaluation:
-        found = self.find(self.path, _KINDS)[1] and state_of(self.reach, self.path, _KINDS)
+        found = self.find(self.path, _KINDS)[1]
         if found is None:
             self._stale = self._stale and []
             return Pending(f"{self.name} does not exist", cursor=self._stale)

@@ -127,13 +127,11 @@ class Probe(ABC, Generic[C]):
         self, path: str, kinds: Kinds, *, inside: bool = False
     ) -> tuple[str, os.stat_result | None]:
         """Watch a path, then return where it leads and its state, or None if it is missing."""
-        real, found = self.tools.watcher.follow(self.interest, path, self._folders, inside=inside)
-        self.reach.permit(path, real)
-        if isinstance(found, MISSING):
+        real = self.tools.watcher.follow(self.interest, path, self._folders, inside=inside)
+        try:
+            return real, self.reach.stat_at(path, real, kinds)
+        except MISSING:
             return real, None
-        if isinstance(found, OSError):
-            raise found
-        return real, self.reach.check(path, found, kinds)
 
     def take_changed(self) -> set[str]:
         self._folders = {}

@@ -3,6 +3,7 @@
 import os
 import stat
 import time
+from contextlib import suppress
 from typing import Any
 
 from wakeon.adapters.contract import Evaluation, Pending, Satisfied, Watch
@@ -81,18 +82,7 @@ class Stillness(Probe[Quiet]):
 
     def _entries(self, folder: str) -> list[tuple[str, os.stat_result]]:
         """What goes missing meanwhile is left out: its folder's own time shows the change."""
-        entries = []
-        if self.find(folder, FILE_OR_FOLDER, inside=True)[1] is None:
-            return []
-        try:
-            with os.scandir(folder) as listing:
-                for entry in listing:
-                    try:
-                        found = entry.stat(follow_symlinks=False)
-                    except MISSING:
-                        continue
-                    if not self.reach.is_store(found):
-                        entries.append((entry.path, found))
-        except MISSING:
-            return []
-        return entries
+        with suppress(*MISSING):
+            if self.find(folder, FILE_OR_FOLDER, inside=True)[0] == folder:
+                return self.reach.entries(folder)
+        return []

@@ -66,16 +66,14 @@ class Watcher:
         self._unwatched: dict[_Node, str] = {}
         self._is_closed = False
 
-    def follow(
-        self, interest: Interest, path: str, folders: Folders, *, inside: bool = False
-    ) -> tuple[str, os.stat_result | OSError]:
-        """Watch the way to a path. Return where it leads, and what was there once watched."""
+    def follow(self, interest: Interest, path: str, folders: Folders, *, inside: bool) -> str:
+        """Watch the way to a path, and return where it leads."""
         for _ in range(_MAX_TRACES):
-            stops, found = _trace(path, folders)
+            stops = _trace(path, folders)
             with self._lock:
                 if not self._cover(interest, path, stops, folders, inside):
                     break
-        return stops[-1] or "/", found
+        return stops[-1] or "/"
 
     def take_changed(self, interest: Interest) -> set[str]:
         with self._lock:
@@ -189,38 +187,32 @@ def _mark(interest: Interest, path: str) -> None:
     interest.prompt()
 
 
-def _trace(path: str, folders: Folders) -> tuple[list[str], os.stat_result | OSError]:
-    """Each symlink on the way to a path and, last, where it leads. Then what is there."""
+def _trace(path: str, folders: Folders) -> list[str]:
+    """Each symlink on the way to a path and, last, where it leads."""
     folders.setdefault("", 0)
     links: list[str] = []
     real, names = "", path.split("/")[::-1]
-    found: os.stat_result | OSError | None = None
     while names:
         name = names.pop()
         if name in ("", "."):
             continue
-        above = real
-        real, found = (real.rpartition("/")[0] if name == ".." else f"{real}/{name}"), None
+        above, real = real, real.rpartition("/")[0] if name == ".." else f"{real}/{name}"
         if real in folders:
             continue
-        found = _lstat(real)
-        if isinstance(found, OSError):
+        try:
+            found = os.lstat(real)
+        except OSError:
             continue
         if stat.S_ISDIR(found.st_mode):
             folders[real] = found.st_ino
-        elif stat.S_ISLNK(found.st_mode) and len(links) < _MAX_SYMLINKS:
+        elif stat.S_ISLNK(found.st_mode):
+            if len(links) == _MAX_SYMLINKS:
+                break
             try:
                 target = os.readlink(real)  # noqa: PTH115
             except OSError:
                 target = name  # It was replaced just now, so take this step again.
             links.append(real)
             names += reversed(target.split("/"))
-            real, found = ("" if target.startswith("/") else above), None
-    return [*links, real], found or _lstat(real or "/")
-
-
-def _lstat(real: str) -> os.stat_result | OSError:
-    try:
-        return os.lstat(real)
-    except OSError as error:
-        return error.with_traceback(None)
+            real = "" if target.startswith("/") else above
+    return [*links, real]

@@ -3,7 +3,7 @@ import os
 import pytest
 
 from wakeon import Caller
-from wakeon.adapters.paths import MISSING, PathRefused, Reach
+from wakeon.adapters.paths import FILE, MISSING, PathRefused, Reach
 
 
 @pytest.fixture
@@ -89,3 +89,32 @@ def test_only_ordinary_files_are_opened(workspace, text, cause):
 def test_a_device_is_refused(workspace):
     with pytest.raises(PathRefused, match="a device"):
         reach_of(workspace, "person").stat(os.devnull)
+
+
+@pytest.mark.parametrize("kind", ["manifest", "quiet"])
+async def test_a_long_chain_of_symlinks_shows_nothing_outside(agent, tmp_path, kind):
+    (tmp_path / "secret").write_text("1234567")
+    agent.write("list.json", '[{"path": "0/secret", "size": 7}]')
+    if kind == "manifest":
+        await agent.wait("list.json", kind)
+    else:
+        await agent.wait("0/secret", kind, seconds=1)
+    (agent.folder / "40").symlink_to(tmp_path)
+    for number in reversed(range(40)):
+        (agent.folder / str(number)).symlink_to(str(number + 1))
+    await agent.sees("a loop of symlinks")
+
+
+def test_a_folder_that_became_a_symlink_since_it_was_traced_leads_nowhere(workspace):
+    (workspace / "out").symlink_to("..")
+    reach, traced = reach_of(workspace), f"{workspace}/out"
+    with pytest.raises(MISSING):
+        reach.stat_at(traced, f"{traced}/work-secret", FILE)
+    with pytest.raises(OSError):
+        reach.entries(traced)
+
+
+def test_a_listing_leaves_out_the_store_and_its_logs(workspace):
+    (workspace / "waits.db.tasks").mkdir()
+    (workspace / "a").touch()
+    assert [path for path, _ in reach_of(workspace).entries(str(workspace))] == [f"{workspace}/a"]
