@@ -4,8 +4,10 @@ import codecs
 import os
 import re
 import time
+import unicodedata
 import zlib
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,6 +18,7 @@ from wakeon.adapters.paths import FILE, MISSING, PathRefused, Reach
 
 _SAMPLE_BYTES = 4096
 _CONTEXT_BYTES = 400
+_COLOUR_BYTES = 1024
 _MAX_ROTATED = 8
 _ENCODINGS = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
 # What follows the log's name in `app.log.1` and `app.log-20270102`, but not in `app.log.2.gz`.
@@ -129,18 +132,23 @@ class Tail(Probe[Contains]):
 
     def _search(self, path: str, descriptor: int, place: Place) -> Steps[Place]:
         encoding = _ENCODINGS.get(os.pread(descriptor, 2, 0), "utf-8")
-        needle, end = self.condition.text.encode(encoding), os.fstat(descriptor).st_size
+        pattern, end = _pattern(self.condition.text, encoding), os.fstat(descriptor).st_size
+        overlap = 4 * len(self.condition.text) + _COLOUR_BYTES
         while place.offset < end:
             # The text may have begun in what was read before.
-            begin = max(place.offset - len(needle) + 1, 0)
+            begin = max(place.offset - overlap, 0)
             reached = Place.at(descriptor, min(place.offset + CHUNK_BYTES, end))
-            index = os.pread(descriptor, reached.offset - begin, begin).find(needle)
-            if index >= 0:
-                line = _line_at(descriptor, begin + index, len(needle), encoding)
+            chunk = os.pread(descriptor, reached.offset - begin, begin)
+            found = pattern.search(chunk)
+            while found and begin + found.end() <= place.offset:
+                found = pattern.search(chunk, found.start() + 1)
+            if found:
+                offset = begin + found.start()
+                line = _line_at(descriptor, offset, len(found[0]), encoding)
                 self._match = Satisfied(
                     f"{self.name} contains `{self.condition.text}`",
-                    evidence={"path": path, "offset": begin + index, "line": line},
-                    version=f"{place.inode}-{begin + index}",
+                    evidence={"path": path, "offset": offset, "line": line},
+                    version=f"{place.inode}-{offset}",
                 )
             # If it was truncated meanwhile, the next look starts over.
             if self._match is not None or not place.holds_in(descriptor):
@@ -149,6 +157,25 @@ class Tail(Probe[Contains]):
             if place.offset < end:
                 yield
         return place
+
+
+@lru_cache(maxsize=1024)
+def _pattern(text: str, encoding: str) -> re.Pattern[bytes]:
+    """The text as a terminal shows it, where colours and the forms of a character look alike."""
+
+    def literal(part: str) -> bytes:
+        return re.escape(part.encode(encoding))
+
+    def forms(character: str) -> bytes:
+        alike = (
+            " \xa0"
+            if character in " \xa0"
+            else (character, unicodedata.normalize("NFD", character))
+        )
+        return b"(?:%b)" % b"|".join(map(literal, dict.fromkeys(alike)))
+
+    colours = rb"(?:%b[\d;\0]{0,64}%b)*" % (literal("\x1b["), literal("m"))
+    return re.compile(colours.join(map(forms, text)))
 
 
 def _is_numbered(path: str, log: str) -> bool:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import re
 from collections.abc import Iterator
 from typing import Annotated, Any, NamedTuple
@@ -66,16 +67,19 @@ class _JsonManifest(Model):
 def read_manifest(data: bytes) -> list[Listed]:
     if len(data) > MAX_BYTES:
         raise Unreadable(f"it is over {MAX_BYTES >> 20} MiB. Is this the list of files?")
+    encoding = json.detect_encoding(data)
     # File names are bytes, and need not be valid text.
-    text = data.decode(
-        json.detect_encoding(data), "replace" if b"\0" in data else "surrogateescape"
-    )
+    text = data.decode(encoding, "surrogateescape" if encoding.startswith("utf-8") else "replace")
     files = _from_json(text) if text.lstrip()[:1] in ("{", "[") else list(_from_lines(text))
     if len(files) > MAX_FILES:
         raise Unreadable(f"it lists over {MAX_FILES:,} files. Split it, and wait on a group.")
     if any("\0" in each.name for each in files):
         raise Unreadable("a file's name holds a NUL character")
-    return files
+    # They are UTF-8 on disk, whatever the locale of this process.
+    return [
+        each._replace(name=os.fsdecode(each.name.encode(errors="surrogateescape")))
+        for each in files
+    ]
 
 
 def _from_json(text: str) -> list[Listed]:

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice
+from itertools import dropwhile, islice
 from typing import Any, BinaryIO
 
 from wakeon.adapters.file.probe import CHUNK_BYTES, Steps, count
@@ -149,13 +149,18 @@ def _possible_headers(text: str) -> Iterator[tuple[str, int, list[str]]]:
     for delimiter in sorted(tables, key=lambda each: -splits[each]):
         if 2 * splits[delimiter] >= max(splits.values()):
             rows = tables[delimiter]
-            widths = [0 if declared and not n else _width(row) for n, row in enumerate(rows)]
-            for position in _header_positions(widths):
+            for position in _header_positions(rows):
                 yield delimiter, position, rows[position]
 
 
-def _header_positions(widths: list[int]) -> list[int]:
+def _is_preamble(row: list[str]) -> bool:
+    """A `sep=` line, or a comment such as `# Exported: today`."""
+    return bool(row) and re.match(r"sep=|#.*:", row[0], re.IGNORECASE) is not None
+
+
+def _header_positions(rows: list[list[str]]) -> list[int]:
     """Those wider than every row above, and as wide as most rows below. The likeliest is first."""
+    widths = [0 if _is_preamble(row) else _width(row) for row in rows]
     filled = [position for position, width in enumerate(widths) if width]
     positions, widest = [], 0
     for number, position in enumerate(filled):
@@ -165,8 +170,15 @@ def _header_positions(widths: list[int]) -> list[int]:
             below = [widths[each] for each in filled[number + 1 :]]
             if widths[position] >= statistics.median_low(below or [0]):
                 positions.append(position)
-        widest = max(widest, widths[position])
+        if not _has_merged_cells(rows[position]):
+            widest = max(widest, widths[position])
     return positions
+
+
+def _has_merged_cells(row: list[str]) -> bool:
+    """Whether it is mostly gaps, as headings that span several columns are."""
+    cells = list(dropwhile(lambda cell: not cell.strip(), row[: _width(row)]))
+    return 2 * sum(not cell.strip() for cell in cells) >= len(cells)
 
 
 def _width(row: list[str]) -> int:

@@ -43,6 +43,7 @@ SAVED_AS = {
     "title": f"Sales, third quarter\nExported today\n\n{SEMICOLONS}",
     "padded title": f"Sales,,\n,,\n{CLEAN}",
     "title as wide as the table": f"Sales,2027,draft\n\n{CLEAN}",
+    "headings above the header": "Order,,,Sums\n" + CLEAN.replace("\n", ",x\n"),
     "empty rows": f"\n\n{CLEAN},,\n\n",
     "doubled line ends": CLEAN.replace("\n", "\r\r\n"),
     "index column": ",id,Größe,total\n0,1,groß,10.5\n1,2,klein,3\n",
@@ -70,6 +71,7 @@ def test_a_file_as_people_save_it_gives_the_clean_answer(inspect, form):
         "Total\n\nname;amount\na;2\n",
         "name,subtotal\na,2\n",
         "name\ntotal\n",
+        ",amount\ntotal,5\n",
     ],
 )
 def test_a_name_outside_the_header_is_no_column(inspect, text):
@@ -142,3 +144,8 @@ async def test_a_request_that_cannot_work_is_refused(agent, path, files, cause):
     agent.write("out/a.csv")
     with pytest.raises(RequestRefused, match=cause):
         await agent.wait(path, "csv", columns=["id"], files=files)
+
+
+def test_comments_above_a_single_column_are_no_header(inspect):
+    text = "# Exported: today\n# Source: sales\ntotal\n1\n"
+    assert inspect(text, ["total"]) == tables.Table(None, 1)

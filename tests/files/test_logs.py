@@ -120,3 +120,16 @@ async def test_a_rotated_file_cannot_lead_out_of_the_workspace(agent, tmp_path):
     (agent.folder / "app.log.1").symlink_to(tmp_path / "secret")
     log.write_text("")
     assert (await agent.stays_pending()).error is None
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+@pytest.mark.parametrize(
+    "shown", ["Cafe\u0301 ready", "Café\xa0ready", "\x1b[32mCafé\x1b[0m \x1b[1;4mready\x1b[0m"]
+)
+async def test_text_is_found_as_a_terminal_shows_it(agent, shown, encoding):
+    log = agent.write("app.log", f"{shown}\n{shown[:-6]}".encode(encoding))
+    await agent.wait("app.log", "contains", text="Café ready", fresh=True)
+    await agent.stays_pending()
+    with log.open("ab") as file:
+        file.write(shown[-6:].encode(encoding.replace("16", "16-le")))
+    assert (await agent.woken()).evidence["offset"] > len(shown)

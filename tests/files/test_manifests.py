@@ -261,3 +261,9 @@ def test_every_spelling_is_the_same_list(data):
 def test_what_is_not_a_manifest_names_its_flaw(text, cause):
     with pytest.raises(Unreadable, match=cause):
         read_manifest(text.encode())
+
+
+async def test_a_utf16_manifest_that_breaks_off_inside_a_character_is_pending(agent):
+    agent.write("SUMS", "a".encode("utf-16")[:3])
+    await agent.wait("SUMS", "manifest")
+    await agent.sees("is not a complete manifest")
