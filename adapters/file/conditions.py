@@ -2,12 +2,20 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field, StringConstraints, field_validator
+from pydantic import AfterValidator, Field, StringConstraints, field_validator
 
 from wakeon.adapters.contract import Condition, Connection, Resource
 from wakeon.messages.settings import DAY
 
+
+def _no_pattern(path: str) -> str:
+    if "*" in path:
+        raise ValueError("a pattern cannot say when the set is complete, so name each file")
+    return path
+
+
 PathText = Annotated[str, StringConstraints(min_length=1, max_length=4096)]
+_Path = Annotated[PathText, AfterValidator(_no_pattern)]
 _Column = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=500)]
 
 
@@ -17,7 +25,7 @@ class FileConnection(Connection):
 
 
 class File(Resource):
-    path: PathText
+    path: _Path
 
 
 class Exists(Condition):
@@ -39,15 +47,8 @@ class Csv(Condition):
 
     type: Literal["csv"] = "csv"
     columns: tuple[_Column, ...] = Field(min_length=1, max_length=2_000)
-    files: tuple[PathText, ...] | None = Field(default=None, min_length=1, max_length=10_000)
+    files: tuple[_Path, ...] | None = Field(default=None, min_length=1, max_length=10_000)
     min_rows: int = Field(default=0, ge=0)
-
-    @field_validator("files")
-    @classmethod
-    def _no_patterns(cls, files: tuple[str, ...] | None) -> tuple[str, ...] | None:
-        if any("*" in name for name in files or ()):
-            raise ValueError("a pattern cannot say when the set is complete, so name each file")
-        return files
 
 
 class Contains(Condition):

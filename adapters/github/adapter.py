@@ -21,7 +21,7 @@ from wakeon.adapters.contract import (
 )
 from wakeon.adapters.github import requests
 from wakeon.adapters.github.ci import Ci
-from wakeon.adapters.github.client import Deleted, GitHubClient, NoSuchCommit, NotFound
+from wakeon.adapters.github.client import Deleted, GitHubClient, NoSuchCommit
 from wakeon.adapters.github.connection import GitHubConnection
 from wakeon.adapters.github.deployments import Deployments
 from wakeon.adapters.github.glance import LARGEST_BATCH, Glances
@@ -148,13 +148,7 @@ class GitHubAdapter(Adapter[GitHubResource, Condition, GitHubConnection]):
         if reference.branch and not (reference.number or reference.run_id):
             repo, reference = await resolve_branch(self._repositories, repo, reference)
         kind = self._kinds[_KIND_OF.get(condition.type, Threads.name)]
-        try:
-            return await kind.pin(repo, reference, condition)
-        except NotFound as error:
-            if not (repo.parent and reference.number):
-                raise
-            guess = f"{repo.parent}#{reference.number}"
-            raise NotFound(f"{error}. This is a fork: did you mean {guess}?") from None
+        return await kind.pin(repo, reference, condition)
 
     def _kind(self, key: str) -> Kind[Any, Any]:
         return self._kinds[key.split("/")[1]]

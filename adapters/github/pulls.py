@@ -8,7 +8,7 @@ from wakeon.adapters.contract import Invalidated, Pending, RequestRefused, Watch
 from wakeon.adapters.github.checks import listed
 from wakeon.adapters.github.client import Forbidden, NotFound
 from wakeon.adapters.github.kind import label
-from wakeon.adapters.github.payloads import Pull
+from wakeon.adapters.github.payloads import Issue, Pull
 from wakeon.adapters.github.references import Reference
 from wakeon.adapters.github.repository import Repositories, Repository
 
@@ -56,11 +56,20 @@ def _at_most_one_open(pulls: list[Pull], subject: str) -> list[Pull]:
     return still_open
 
 
+async def issue_named(repo: Repository, number: int) -> Issue:
+    try:
+        return await repo.issue(number)
+    except NotFound:
+        # The repository itself was just read, so the usual advice about tokens would mislead.
+        guess = f" It is a fork: did you mean {repo.parent}#{number}?" if repo.parent else ""
+        raise RequestRefused(f"{repo.name} has no pull request or issue {number}.{guess}") from None
+
+
 async def pull_named(repo: Repository, number: int) -> Pull:
     try:
         return await repo.pull(number)
     except NotFound:
-        issue = await repo.issue(number)
+        issue = await issue_named(repo, number)
     if issue.pull_request is not None:
         raise NotFound(f"{repo.name}#{number} is hidden from this token")
     raise RequestRefused(

@@ -18,7 +18,7 @@ from wakeon.adapters.github import glance, remarks, states
 from wakeon.adapters.github.client import Deleted
 from wakeon.adapters.github.kind import Kind, Watches, digest, label
 from wakeon.adapters.github.payloads import Issue, Pull
-from wakeon.adapters.github.pulls import pin_head, pull_named
+from wakeon.adapters.github.pulls import issue_named, pin_head, pull_named
 from wakeon.adapters.github.references import Reference
 from wakeon.adapters.github.repository import Repository
 from wakeon.adapters.github.requests import Approved, GitHubResource, MaintainerReply, Reviewed
@@ -170,7 +170,7 @@ def _needs_events(condition: Condition) -> bool:
 async def _issue_or_pull(repo: Repository, number: int, condition: Condition) -> Issue:
     if condition.type in ("merged", "review", "approved"):
         return await pull_named(repo, number)
-    issue = await repo.issue(number)
+    issue = await issue_named(repo, number)
     if issue.pull_request is not None:
         return await repo.pull(number)
     if f"/{repo.name}/issues/{number}".lower() not in issue.html_url.lower():

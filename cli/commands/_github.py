@@ -16,6 +16,12 @@ from_option = click.option(
 )
 
 _CONDITION_TYPES = {"reply": "maintainer_reply", "ci": "required_ci"}
+# The options that only some events take, and those events.
+_NARROW_OPTIONS = {
+    "logins": ("--from", ("reply", "review", "approved")),
+    "count": ("--count", ("approved",)),
+    "role": ("--role", ("approved",)),
+}
 
 
 def request(target: str | None, repo: str | None, condition: str, **parameters: Any) -> Request:
@@ -23,6 +29,9 @@ def request(target: str | None, repo: str | None, condition: str, **parameters: 
     if "logins" in parameters:
         parameters["logins"] = " ".join(parameters["logins"]).replace(",", " ").split()
     given = {name: value for name, value in parameters.items() if value or type(value) is int}
+    for name, (option, events) in _NARROW_OPTIONS.items():
+        if name in given and condition not in events:
+            raise click.UsageError(f"{option} goes only with {' or '.join(events)}.")
     return {
         "source": "github",
         "connection": _connection(resource),

@@ -31,5 +31,7 @@ def command(
     """
     asked = request(target, repo, "ci", checks=checks, fresh=fresh, settleSeconds=settle)
     if "runId" in asked["resource"]:
+        if checks or settle:
+            raise click.UsageError("--check and --settle need a pull request or commit, not a run.")
         asked["condition"]["type"] = "run_terminal"
     return asked

@@ -17,8 +17,10 @@ _PARAMETERS = {"contains": "text", "quiet": "seconds"}
 
 
 def _split(context: click.Context, option: click.Parameter, values: tuple[str, ...]) -> Any:
-    names = (name.strip() for value in values for name in value.split(","))
-    return list(filter(None, names)) if values else None
+    names = [name.strip() for value in values for name in value.split(",") if name.strip()]
+    if values and not names:
+        raise click.BadParameter("give at least one name.")
+    return names or None
 
 
 @wait_command("file")

@@ -28,9 +28,10 @@ def command(
     TARGET is a URL, owner/repo#12, a number or a branch, by default this checkout's branch. EVENT
     is merged, closed, reopened, review, approved, reply (from a maintainer) or ci.
     """
-    if len(words) not in (1, 2) or words[-1].lower() not in _EVENTS:
+    events = [place for place, word in enumerate(words) if word.lower() in _EVENTS]
+    if len(words) > 2 or not events:
         raise click.UsageError(
-            f"End with what to wait for, as in `wakeon pr 12 merged`: {', '.join(_EVENTS)}."
+            f"Say what to wait for, as in `wakeon pr 12 merged`: {', '.join(_EVENTS)}."
         )
-    target = words[0] if len(words) == 2 else None
-    return request(target, repo, words[-1].lower(), logins=logins, count=count, role=role)
+    target = words[1 - events[-1]] if len(words) == 2 else None
+    return request(target, repo, words[events[-1]].lower(), logins=logins, count=count, role=role)

@@ -136,6 +136,7 @@ async def test_a_file_that_is_still_open_is_not_ready(agent):
         ("out", None, "is a folder. Name the files"),
         ("out/a.csv", ["b.csv"], "is a file. Leave `files` out"),
         ("out", ["*.csv"], "name each file"),
+        ("out/*.csv", None, "name each file"),
         ("out", ["../../a.csv"], "outside the workspace"),
         ("out", [], "`condition.files`"),
     ],

@@ -132,6 +132,8 @@ def test_mistakes_name_their_cause(checkout, monkeypatch, tmp_path):
         request(None, None, "ci")
     with pytest.raises(click.UsageError, match="names no pull request"):
         request("https://github.com/acme/widgets", None, "merged")
+    with pytest.raises(click.UsageError, match="--count goes only with approved"):
+        request("12", None, "merged", count=2)
     checkout.git("remote", "set-url", "origin", "/srv/git/widgets.git")
     with pytest.raises(click.UsageError, match="not on GitHub"):
         request("12", None, "merged")
@@ -166,4 +168,4 @@ def test_the_commands_against_a_daemon_that_started_with_no_token(terminal, chec
         pull.head.deploy("preview", "success")
         assert terminal.run("deployment", "preview").returncode == 0
         pull.close()
-        assert terminal.run("pr", "1", "merged").returncode == 3
+        assert terminal.run("pr", "merged", "1").returncode == 3

@@ -249,7 +249,7 @@ async def test_a_merged_pull_request_is_deployed_as_its_merge_commit(rig, repo, 
     ("condition", "resource", "words"),
     [
         ("merged", {"repo": "acme/widgets", "number": 2}, "is an issue"),
-        ("merged", {"repo": "acme/widgets", "number": 9}, "does not exist"),
+        ("merged", {"repo": "acme/widgets", "number": 9}, "has no pull request or issue 9"),
         ("merged", {"repo": "acme/typo", "number": 1}, "hidden from the token from GH_TOKEN"),
         ("merged", {"repo": "acme/widgets"}, "give `url`, or `repo` with"),
         ("merged", {"repo": "acme/widgets", "sha": "abcdef0"}, "needs a pull request"),
