@@ -3,7 +3,7 @@
 import asyncio
 import json
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 import httpx
@@ -11,6 +11,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from wakeon.adapters.allowlist import host_name, is_loopback
 from wakeon.adapters.client import Client, Reply, web_url
+from wakeon.adapters.client.reply import REDIRECTS
 from wakeon.adapters.contract import (
     AccessDenied,
     Caller,
@@ -145,6 +146,10 @@ class HttpAdapter(ProbingAdapter[Endpoint, Ready, HttpConnection]):
     def looks_needed(self, condition: Ready) -> int:
         return condition.consecutive
 
+    def lane(self, watch: Watch[Endpoint, Ready]) -> Hashable:
+        """A body that is too large or never ends must not hold up the waits that ignore it."""
+        return super().lane(watch), watch.condition.field is None
+
     async def pin(self, resource: Endpoint, condition: Ready, caller: Caller) -> Pin:
         await self.authorise(resource, caller)
         _Prober(resource.url, self.context)  # This refuses if the token is missing.
@@ -183,7 +188,7 @@ class HttpAdapter(ProbingAdapter[Endpoint, Ready, HttpConnection]):
     def judge(self, watch: Watch[Endpoint, Ready], facts: Mapping[str, Any]) -> Satisfied | str:
         wanted, status = watch.condition, facts["status"]
         if status not in (wanted.status or range(200, 300)):
-            is_redirect = status in (301, 302, 303, 307, 308)
+            is_redirect = status in REDIRECTS
             return f"HTTP {status}" + (", a redirect, which is not followed" if is_redirect else "")
         evidence = {"url": watch.key, "status": status, "looksInARow": wanted.consecutive}
         if wanted.equals is None:

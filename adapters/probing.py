@@ -4,7 +4,7 @@ For them a refusal or a timeout is an answer, "not yet", because it must break a
 """
 
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
@@ -55,8 +55,7 @@ class Probe:
     has_ample_quota: bool = True
 
 
-# An agent reaches only allowed addresses, so it never shares a probe with a person.
-ByRole = Mapping[str, Probe | CouldNotLook]
+ByLane = Mapping[Hashable, Probe | CouldNotLook]
 
 
 class ProbingAdapter(Adapter[R, C, P]):
@@ -64,7 +63,7 @@ class ProbingAdapter(Adapter[R, C, P]):
 
     def __init__(self, context: Context[P]) -> None:
         super().__init__(context)
-        self._latest: dict[str, dict[str, Probe]] = {}
+        self._latest: dict[str, dict[Hashable, Probe]] = {}
 
     @abstractmethod
     def target(self, resource: R) -> tuple[str, int]:
@@ -81,26 +80,30 @@ class ProbingAdapter(Adapter[R, C, P]):
     def looks_needed(self, condition: C) -> int:
         return 1
 
+    def lane(self, watch: Watch[R, C]) -> Hashable:
+        """Waits share a probe only within a lane. An agent's reaches only allowed addresses."""
+        return watch.caller.role
+
     async def authorise(self, resource: R, caller: Caller) -> None:
         if caller.role == "agent":
             # A listed name may be what is being waited for. Each look checks it again.
             with suppress(Unresolved):
                 await resolve(*self.target(resource), self.context.settings.allow)
 
-    async def read(self, key: str, watches: Sequence[Watch[R, C]]) -> ByRole:
-        found: dict[str, Probe | CouldNotLook] = {}
-        for role in {watch.caller.role for watch in watches}:
+    async def read(self, key: str, watches: Sequence[Watch[R, C]]) -> ByLane:
+        found: dict[Hashable, Probe | CouldNotLook] = {}
+        for lane in set(map(self.lane, watches)):
             try:
-                found[role] = await self._look(key, [w for w in watches if w.caller.role == role])
+                found[lane] = await self._look(key, [w for w in watches if self.lane(w) == lane])
             except Throttled as error:
                 # One host's quota must not pause the waits on other hosts.
-                found[role] = CouldNotLook(str(error), retry_at=error.retry_at)
+                found[lane] = CouldNotLook(str(error), retry_at=error.retry_at)
             except CouldNotLook as error:
-                found[role] = error
+                found[lane] = error
         return found
 
-    def evaluate(self, watch: Watch[R, C], snapshot: ByRole) -> Evaluation:
-        probe, interval = _probe_for(watch, snapshot), self._interval(watch)
+    def evaluate(self, watch: Watch[R, C], snapshot: ByLane) -> Evaluation:
+        probe, interval = _raised(snapshot[self.lane(watch)]), self._interval(watch)
         found = probe.failure or self.judge(watch, probe.facts)
         if probe.began_at < watch.registered_at:
             found = found if isinstance(found, str) else "waiting for the next look"
@@ -121,8 +124,8 @@ class ProbingAdapter(Adapter[R, C, P]):
         progress = f"ready on {count} of {needed} looks in a row"
         return self._pending(progress, probe, [count, counted_at], interval)
 
-    def moved_on(self, watch: Watch[R, C], snapshot: ByRole, result: Result) -> str | None:
-        probe = _probe_for(watch, snapshot)
+    def moved_on(self, watch: Watch[R, C], snapshot: ByLane, result: Result) -> str | None:
+        probe = _raised(snapshot[self.lane(watch)])
         found = probe.failure or self.judge(watch, probe.facts)
         return found if isinstance(found, str) else None
 
@@ -130,9 +133,9 @@ class ProbingAdapter(Adapter[R, C, P]):
         self._latest.pop(key, None)
 
     async def _look(self, key: str, watches: Sequence[Watch[R, C]]) -> Probe:
-        role, now = watches[0].caller.role, self.context.now()
+        role, lane, now = watches[0].caller.role, self.lane(watches[0]), self.context.now()
         latest = self._latest.setdefault(key, {})
-        if (probe := latest.get(role)) and all(now < watch.deadline for watch in watches):
+        if (probe := latest.get(lane)) and all(now < watch.deadline for watch in watches):
             # New waits join the next look, or n of them would cost n probes.
             interval = self._interval(watches[0])
             pause = interval if are_new(watches, now, interval) else 0
@@ -151,8 +154,8 @@ class ProbingAdapter(Adapter[R, C, P]):
         except Unresolved as error:
             probe = Probe(str(error))
         is_ample = quota.remaining > quota.limit * _AMPLE_QUOTA
-        latest[role] = replace(probe, began_at=now, has_ample_quota=is_ample)
-        return latest[role]
+        latest[lane] = replace(probe, began_at=now, has_ample_quota=is_ample)
+        return latest[lane]
 
     def _interval(self, watch: Watch[R, C]) -> float:
         base = self.context.polling.base_seconds
@@ -167,8 +170,8 @@ class ProbingAdapter(Adapter[R, C, P]):
         return Pending(progress, cursor=run, look_within=soon)
 
 
-def _probe_for(watch: Watch[R, C], snapshot: ByRole) -> Probe:
-    if isinstance(probe := snapshot[watch.caller.role], CouldNotLook):
+def _raised(probe: Probe | CouldNotLook) -> Probe:
+    if isinstance(probe, CouldNotLook):
         # One error serves many waits, and would gather all their tracebacks.
         raise probe.with_traceback(None)
     return probe

@@ -37,6 +37,7 @@ from wakeon.adapters.contract import (
 from wakeon.adapters.first_looks import FirstLooks
 from wakeon.adapters.memo import Memo
 from wakeon.adapters.paths import Reach
+from wakeon.adapters.tokens import fingerprint
 from wakeon.adapters.values import Text
 from wakeon.messages.settings import DAY
 
@@ -124,8 +125,8 @@ class CalendarAdapter(Adapter[Meeting, Started | Ended, CalendarConnection]):
     async def pin(self, resource: Meeting, condition: Started | Ended, caller: Caller) -> Pin:
         edge: Edge = "start" if isinstance(condition, Started) else "end"
         key, now = await self._key(resource, caller), self.context.now()
-        recent = self._first_looks.recent(key)
         try:
+            recent = self._first_looks.recent(self._origin(key))
             edition = recent or await self._load(key, caller)
             try:
                 found = await asyncio.to_thread(_choose, edition, resource, edge, now)
@@ -168,7 +169,7 @@ class CalendarAdapter(Adapter[Meeting, Started | Ended, CalendarConnection]):
             by_reach.setdefault(reach, []).append(watch)
         for group in by_reach.values():
             try:
-                edition = self._first_looks.serving(key, group)
+                edition = self._first_looks.serving(self._origin(key), group)
                 edition = edition or await self._load(key, group[0].caller)
                 sightings |= await asyncio.to_thread(_sight, edition, group)
             except CouldNotLook as error:
@@ -201,10 +202,6 @@ class CalendarAdapter(Adapter[Meeting, Started | Ended, CalendarConnection]):
         left = instant - self.context.now() + 0.01
         return Pending(progress, cursor={}, look_after=rest, look_within=left)
 
-    async def close(self) -> None:
-        if self._feed is not None:
-            await self._feed.close()
-
     async def _key(self, resource: Meeting, caller: Caller) -> str:
         if resource.path:
             reach = Reach(caller, self.context.store_path)
@@ -220,20 +217,25 @@ class CalendarAdapter(Adapter[Meeting, Started | Ended, CalendarConnection]):
         settings = self.context.settings
         return bool(settings.url or settings.url_env) or caller.role == "person"
 
+    def _origin(self, key: str) -> str:
+        """Each shell that uses a daemon can bring a feed of its own."""
+        return fingerprint(feed_address(self.context)) if key == FEED else key
+
     async def _load(self, key: str, caller: Caller) -> Edition:
         if key == FEED:
-            return await self._fetches.get(key, self._fetch)
+            feed = Feed(feed_address(self.context), self.context)
+            return await self._fetches.get(feed.fingerprint, lambda: self._fetch(feed))
         began_at = self.context.now()
         data = await asyncio.to_thread(read_file, key, caller, self.context.store_path)
         return Edition(await self._index(data), began_at)
 
-    async def _fetch(self) -> Edition:
-        began_at, feed = self.context.now(), Feed(feed_address(self.context), self.context)
-        if self._feed is None or self._feed.fingerprint != feed.fingerprint:
-            await self.close()
-            self._feed = feed
-        edition = Edition(await self._index(await self._feed.fetch()), began_at, feed.fingerprint)
-        self._first_looks.keep(FEED, began_at, edition)
+    async def _fetch(self, feed: Feed) -> Edition:
+        began_at = self.context.now()
+        if self._feed and self._feed.fingerprint == feed.fingerprint:
+            feed = self._feed  # It holds the ETag, and no open connection.
+        self._feed = feed
+        edition = Edition(await self._index(await feed.fetch()), began_at, feed.fingerprint)
+        self._first_looks.keep(feed.fingerprint, began_at, edition)
         return edition
 
     async def _index(self, data: bytes) -> "Agenda":

@@ -60,9 +60,9 @@ class Agenda:
         ahead, behind = [], []
         for uid in uids:
             with series(self._document, uid, self._zone) as events:
-                if found := events.next(edge, now):
+                if found := events.next(edge, now, title):
                     ahead.append(found)
-                elif found := events.last(now):
+                elif found := events.last(now, title):
                     behind.append(found)
         candidates = sorted(ahead or behind, key=lambda each: each.start)
         if len(candidates) > 1:

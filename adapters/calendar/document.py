@@ -6,6 +6,7 @@ event that no one waits for is harmless too.
 
 import re
 import threading
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -60,7 +61,8 @@ class Document:
 
 
 def plain(title: str) -> str:
-    return " ".join(title.replace("\N{RIGHT SINGLE QUOTATION MARK}", "'").casefold().split())
+    composed = unicodedata.normalize("NFKC", title).replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
+    return " ".join(composed.casefold().split())
 
 
 def _split(text: str) -> tuple[str, list[str]]:

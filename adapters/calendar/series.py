@@ -1,6 +1,5 @@
 """Expand one meeting's events into occurrences, and find a pinned one again."""
 
-import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -10,7 +9,8 @@ from zoneinfo import ZoneInfo
 
 import recurring_ical_events
 
-from wakeon.adapters.calendar.document import NO_UID, Document
+from wakeon.adapters.calendar.checks import check
+from wakeon.adapters.calendar.document import NO_UID, Document, plain
 from wakeon.adapters.calendar.occurrence import Occurrence, Slot
 from wakeon.adapters.contract import CouldNotLook
 from wakeon.messages.text import one_line
@@ -20,9 +20,7 @@ HORIZON_DAYS = 400
 
 # Wider than any difference between two zones.
 _MARGIN = 2 * DAY
-_TIMES = ("DTSTART", "DTEND", "RECURRENCE-ID")
-_MAX_PER_DAY = 24
-_PER_DAY = {"SECONDLY": DAY, "MINUTELY": 1_440, "HOURLY": 24}
+_MAX_TITLE = 200
 
 
 @contextmanager
@@ -43,7 +41,7 @@ class Series:
         self._uid = uid
         self._events = calendar.walk("VEVENT")
         for component in calendar.walk():
-            _check(component)
+            check(component)
         masters = [each for each in self._events if "RECURRENCE-ID" not in each]
         self._master = max(masters, key=lambda each: each.get("SEQUENCE", -1), default=None)
         self._overrides = [each for each in self._events if "RECURRENCE-ID" in each]
@@ -67,19 +65,20 @@ class Series:
         found = [each for each in found if each.slot.original == self._key(start)] or found
         return replace(found[0], slot=Slot(self._uid)) if found else None
 
-    def next(self, edge: str, now: float) -> Occurrence | None:
+    def next(self, edge: str, now: float, title: str | None = None) -> Occurrence | None:
         """The first occurrence whose `start` or `end` is still to come."""
         for days in (8, HORIZON_DAYS):
             for each in self._between(now, now + days * DAY) if self.recurs else [self.first()]:
-                if each and not each.is_cancelled and getattr(each, edge) > now:
+                if each and self._counts(each, title) and getattr(each, edge) > now:
                     return self._dated(each)
         return None
 
-    def last(self, now: float) -> Occurrence | None:
+    def last(self, now: float, title: str | None = None) -> Occurrence | None:
         """The latest occurrence that has begun, and was not over a day ago."""
         found = self._between(now - DAY, now) if self.recurs else [self.first()]
         recent = [each for each in found if each and each.start <= now < each.end + DAY]
-        return next((self._dated(each) for each in reversed(recent) if not each.is_cancelled), None)
+        counted = [each for each in recent if self._counts(each, title)]
+        return self._dated(counted[-1]) if counted else None
 
     def find(self, slot: Slot) -> Occurrence | None:
         if slot.original is None:
@@ -97,6 +96,12 @@ class Series:
             return exact[0]
         same_day = {each for each in nearby if slot.day and self._day(each.slot) == slot.day}
         return same_day.pop() if len(same_day) == 1 else None
+
+    def _counts(self, occurrence: Occurrence, title: str | None) -> bool:
+        """A series' title names all of it. The title of one occurrence names only that."""
+        titles = (occurrence.title, _title(self._master or {}))
+        is_named = title is None or plain(one_line(title, _MAX_TITLE)) in map(plain, titles)
+        return is_named and not occurrence.is_cancelled
 
     def _dated(self, occurrence: Occurrence) -> Occurrence:
         if (slot := occurrence.slot).original is None:
@@ -118,7 +123,7 @@ class Series:
         start, end = (self._aware(event[name].dt) for name in ("DTSTART", "DTEND"))
         return Occurrence(
             Slot(self._uid, self._key(event["RECURRENCE-ID"].dt)),
-            one_line(str(event.get("SUMMARY", "")), 200),
+            _title(event),
             start.timestamp(),
             end.timestamp(),
             start.isoformat(" ", "minutes"),
@@ -153,25 +158,12 @@ class Series:
         return moment.replace(tzinfo=self._zone) if self._zone else moment.astimezone()
 
 
-def _check(component: Any) -> None:
-    """Refuse what the libraries would pass over in silence, or take hours to expand."""
-    for name in _TIMES if component.name == "VEVENT" else ():
-        moment = component.get(name)
-        has_time = moment is not None and isinstance(moment.dt, datetime)
-        if has_time and moment.dt.tzinfo is None and "TZID" in moment.params:
-            zone = one_line(str(moment.params["TZID"]), 80)
-            raise CouldNotLook(f"the meeting's time zone `{zone}` is unknown and not defined")
-    rules = component.get("RRULE", [])
-    for rule in rules if isinstance(rules, list) else [rules]:
-        times = math.prod(len(rule.get(part, [0])) for part in ("BYHOUR", "BYMINUTE", "BYSECOND"))
-        if times * _PER_DAY.get(str(rule["FREQ"][0]).upper(), 1) > _MAX_PER_DAY:
-            raise CouldNotLook(f"the meeting recurs more than {_MAX_PER_DAY} times a day")
-        if rule.get("INTERVAL", [1])[0] < 1:
-            raise CouldNotLook("the meeting's recurrence has an INTERVAL below 1")
+def _title(event: Any) -> str:
+    return one_line(str(event.get("SUMMARY", "")), _MAX_TITLE)
 
 
 def _is_cancelled(event: Any) -> bool:
-    return str(event.get("STATUS", "")).strip().upper() == "CANCELLED"
+    return str(event.get("STATUS", "")).strip().upper() in ("CANCELLED", "CANCELED")
 
 
 def _zone_of(moment: date) -> tzinfo | None:

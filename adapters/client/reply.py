@@ -13,6 +13,8 @@ from wakeon.adapters.contract import CouldNotLook
 
 T = TypeVar("T")
 
+REDIRECTS = (301, 302, 303, 307, 308)
+
 
 class Payload(BaseModel, frozen=True, defer_build=True):
     """The base for a provider's JSON: fields that are not declared are ignored."""
@@ -55,7 +57,7 @@ class Reply:
 
     @property
     def is_redirect(self) -> bool:
-        return self.status in (301, 302, 303, 307, 308) and "location" in self.headers
+        return self.status in REDIRECTS and "location" in self.headers
 
     @property
     def next_page(self) -> httpx.URL | None:

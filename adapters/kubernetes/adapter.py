@@ -4,7 +4,7 @@ import asyncio
 import os
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal
 
@@ -26,16 +26,20 @@ from wakeon.adapters.contract import (
     Resource,
     Watch,
 )
-from wakeon.adapters.kubernetes.cluster import Clusters, Place, load_profile
+from wakeon.adapters.kubernetes.cluster import Place, load_profile
+from wakeon.adapters.kubernetes.namespaces import Namespaces
 from wakeon.adapters.kubernetes.objects import Workload
 from wakeon.adapters.kubernetes.rollout import Snapshot, Target, evaluate
 from wakeon.adapters.memo import Memo
 from wakeon.adapters.programs import home
-from wakeon.adapters.targets import Patterns, address, check_allowed, only_for_people
+from wakeon.adapters.targets import (
+    Patterns,
+    address,
+    check_allowed,
+    check_unchanged,
+    only_for_people,
+)
 from wakeon.adapters.values import Text
-
-# Up to this many Deployments are asked for one by one. For more, the namespace is listed.
-_FEW = 4
 
 
 def _name(text: Any) -> Any:
@@ -90,11 +94,9 @@ class KubernetesAdapter(Adapter[Deployment, Rollout, KubernetesConnection]):
 
     def __init__(self, context: Context[KubernetesConnection]) -> None:
         super().__init__(context)
-        self._clusters = Clusters(context)
+        self._namespaces = Namespaces(context)
         self._slots = asyncio.Semaphore(self.concurrency)
         self._baselines = Memo[Mapping[str, Workload]](context.now)
-        # The last snapshot of each key. Its ReplicaSets hold until the Deployment changes.
-        self._latest: dict[str, Snapshot] = {}
 
     async def pin(self, resource: Deployment, condition: Rollout, caller: Caller) -> Pin:
         only_for_people(resource, caller, "context", "kubeconfig")
@@ -108,7 +110,7 @@ class KubernetesAdapter(Adapter[Deployment, Rollout, KubernetesConnection]):
             check_allowed(namespace, settings.namespaces, "namespaces", caller)
             key = f"{place.context}/{namespace}/{name} in {paths} at {place.server}"
             found = await self._baselines.get(
-                key, lambda: self._deployments(place, namespace, [name])
+                key, lambda: self._namespaces.deployments(place, namespace, [name])
             )
         except AccessDenied as error:
             raise RequestRefused(f"Cannot watch `{name}`: {str(error).rstrip('.')}.") from None
@@ -121,7 +123,7 @@ class KubernetesAdapter(Adapter[Deployment, Rollout, KubernetesConnection]):
         return Pin(
             key,
             f"rollout of {namespace}/{name} in {place.context}",
-            pinned={"place": place, "namespace": namespace},
+            pinned={"place": place, "namespace": namespace, "kubeconfig": settings.kubeconfig},
             cursor=vars(target),
         )
 
@@ -131,80 +133,31 @@ class KubernetesAdapter(Adapter[Deployment, Rollout, KubernetesConnection]):
             where = Place(*watch.pinned["place"]), watch.pinned["namespace"]
             namespaces[where][watch.resource.deployment] = key
         results = await asyncio.gather(
-            *(self._read_namespace(*where, keys) for where, keys in namespaces.items())
+            *(self._read(*where, keys) for where, keys in namespaces.items())
         )
         return {key: snapshot for result in results for key, snapshot in result.items()}
 
     def evaluate(self, watch: Watch[Deployment, Rollout], snapshot: Snapshot | None) -> Evaluation:
-        name = f"{watch.pinned['namespace']}/{watch.resource.deployment}"
+        settings, pinned, caller = self.context.settings, watch.pinned, watch.caller
+        context = Place(*pinned["place"]).context
+        check_unchanged(pinned["kubeconfig"], settings.kubeconfig, "kubeconfig", caller)
+        check_unchanged(context, settings.context or context, "context", caller)
+        check_allowed(pinned["namespace"], settings.namespaces, "namespaces", caller)
+        name = f"{pinned['namespace']}/{watch.resource.deployment}"
         soon = 2 * self.context.polling.base_seconds
         return evaluate(name, Target(**watch.cursor), snapshot, soon)
 
     def detach(self, key: str) -> None:
-        self._latest.pop(key, None)
+        self._namespaces.forget(key)
 
-    async def _read_namespace(
+    async def _read(
         self, place: Place, namespace: str, keys: Mapping[str, str]
     ) -> Mapping[str, Snapshot | CouldNotLook | None]:
-        """`keys` maps each Deployment's name to its key."""
         try:
             async with self._slots:
-                found = await self._deployments(place, namespace, list(keys))
-                known = {
-                    name: _still_valid(self._latest.get(keys[name]), found[name]) for name in found
-                }
-                changed = [found[name] for name, sets in known.items() if sets is None]
-                owned = await self._replica_sets(place, namespace, changed)
+                return await self._namespaces.read(place, namespace, keys)
         except CouldNotLook as error:
             return dict.fromkeys(keys.values(), error)
-        snapshots = {
-            keys[name]: Snapshot(each, known[name] or tuple(owned[each.metadata.uid]))
-            for name, each in found.items()
-        }
-        self._latest.update(snapshots)
-        return dict.fromkeys(keys.values()) | snapshots
-
-    async def _deployments(
-        self, place: Place, namespace: str, names: Sequence[str]
-    ) -> dict[str, Workload]:
-        selectors = [f"metadata.name={name}" for name in names]
-        found = await self._select(place, namespace, "deployments", "fieldSelector", selectors)
-        by_name = {each.metadata.name: each for each in found}
-        return {name: by_name[name] for name in names if name in by_name}
-
-    async def _replica_sets(
-        self, place: Place, namespace: str, deployments: Sequence[Workload]
-    ) -> Mapping[str, list[Workload]]:
-        """By the uid of their owner."""
-        selectors = [
-            ",".join(map("=".join, each.spec.selector.match_labels.items())) for each in deployments
-        ]
-        owned = defaultdict(list)
-        for each in await self._select(place, namespace, "replicasets", "labelSelector", selectors):
-            for owner in each.metadata.owner_references:
-                owned[owner.uid].append(each)
-        return owned
-
-    async def _select(
-        self, place: Place, namespace: str, kind: str, parameter: str, selectors: Sequence[str]
-    ) -> list[Workload]:
-        found = []
-        for selector in selectors if len(selectors) <= _FEW else [""]:
-            found += await self._clusters.find(place, namespace, kind, **{parameter: selector})
-        return found
-
-
-def _still_valid(last: Snapshot | None, deployment: Workload) -> tuple[Workload, ...] | None:
-    """The ReplicaSets to evaluate with, or None if they must be read."""
-    if not deployment.observed:
-        return ()
-    if last is None or last.current is None:
-        return None
-    before, now = (
-        (each.metadata.uid, each.metadata.generation, each.revision)
-        for each in (last.deployment, deployment)
-    )
-    return last.replica_sets if before == now else None
 
 
 def _absolute(paths: str | None, environ: Mapping[str, str], caller: Caller) -> str:

@@ -30,7 +30,9 @@ class Snapshot:
         stated = self.deployment.revision
         if self.current and self.current.revision >= stated:
             return self.current.revision
-        return stated + 1
+        # Updated pods prove that a ReplicaSet ran this template, even if it has gone since.
+        has_gone = not self.current and self.deployment.status.updated_replicas
+        return stated if has_gone else stated + 1
 
     @property
     def rolled_back(self) -> bool:

@@ -26,8 +26,8 @@ from wakeon.adapters.memo import Memo
 from wakeon.adapters.oci.logins import docker_login
 from wakeon.adapters.oci.reference import Reference, parse_reference
 from wakeon.adapters.oci.registry import Hidden, Manifest, Registry
-from wakeon.adapters.targets import Address, Patterns, address, check_allowed
-from wakeon.adapters.tokens import basic, secret
+from wakeon.adapters.targets import Address, Patterns, address, check_allowed, check_unchanged
+from wakeon.adapters.tokens import Variable, basic, secret
 from wakeon.adapters.values import Text
 
 _PING_SECONDS = 60
@@ -54,7 +54,7 @@ class Moved(Condition):
 class OciConnection(Connection):
     registry_url: Address | None = None
     username: Text | None = None
-    password_env: Text | None = None
+    password_env: Variable | None = None
     # A token service on another origin that may be given the credential.
     token_url: Address | None = None
     repositories: Patterns = ("*",)
@@ -120,6 +120,9 @@ class OciAdapter(Adapter[Image, Condition, OciConnection]):
 
     def evaluate(self, watch: Watch[Image, Condition], snapshot: Manifest | None) -> Evaluation:
         image, baseline = Reference(*watch.pinned["image"]), watch.pinned["baseline"]
+        settings, caller = self.context.settings, watch.caller
+        check_unchanged(watch.pinned["registry"], settings.registry_url, "registry_url", caller)
+        check_allowed(image.repository, settings.repositories, "repositories", caller)
         # The cursor records that the repository could be read, so a later denial is a real one.
         if snapshot is None:
             return Pending("the tag was removed" if baseline else "not pushed yet", cursor=True)

@@ -1,11 +1,9 @@
 """`s3`: an object in S3 or a compatible store."""
 
-import asyncio
-import importlib
 from collections.abc import Sequence
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, Field
 from pydantic.json_schema import SkipJsonSchema
 
 from wakeon.adapters.contract import (
@@ -13,7 +11,6 @@ from wakeon.adapters.contract import (
     Adapter,
     Caller,
     Condition,
-    Connection,
     Context,
     Evaluation,
     Pending,
@@ -24,10 +21,10 @@ from wakeon.adapters.contract import (
     Watch,
 )
 from wakeon.adapters.memo import Memo, of_environment
+from wakeon.adapters.s3.accounts import Accounts, S3Connection
 from wakeon.adapters.s3.location import parse_location
-from wakeon.adapters.s3.store import Hidden, Place, Store, Stored, WrongRegion
-from wakeon.adapters.targets import Address, Patterns, address, check_allowed, only_for_people
-from wakeon.adapters.tokens import secret
+from wakeon.adapters.s3.store import Hidden, Place, Stored
+from wakeon.adapters.targets import Address, check_allowed, check_unchanged, only_for_people
 from wakeon.adapters.values import Text
 
 _BUCKET_SECONDS = 5
@@ -53,23 +50,6 @@ class Replaced(Condition):
     type: Literal["replaced"] = "replaced"
 
 
-class S3Connection(Connection):
-    endpoint_url: Address | None = None
-    region: Text | None = None
-    profile: Text | None = None
-    access_key_env: Text | None = None
-    secret_key_env: Text | None = None
-    # Ask EC2's metadata service when nothing else has credentials.
-    instance_role: bool = False
-    buckets: Patterns = ("*",)
-
-    @model_validator(mode="after")
-    def _whole_key(self) -> Self:
-        if bool(self.access_key_env) != bool(self.secret_key_env):
-            raise ValueError("Set both `access_key_env` and `secret_key_env`, or neither")
-        return self
-
-
 class S3Adapter(Adapter[Object, Condition, S3Connection]):
     """An object in S3 or a compatible store."""
 
@@ -85,7 +65,7 @@ class S3Adapter(Adapter[Object, Condition, S3Connection]):
 
     def __init__(self, context: Context[S3Connection]) -> None:
         super().__init__(context)
-        self._stores: dict[Place, Store] = {}
+        self._accounts = Accounts(context)
         self._buckets = Memo[tuple[Place, bool]](context.now)
         self._baselines = Memo[Stored | None](context.now)
 
@@ -103,40 +83,48 @@ class S3Adapter(Adapter[Object, Condition, S3Connection]):
         try:
             place, listable = await self._buckets.get(
                 (*chosen, location.bucket, of_environment(self.context.environ)),
-                lambda: self._find_bucket(resource, location.bucket),
+                lambda: self._accounts.find_bucket(location.bucket, *chosen),
                 _BUCKET_SECONDS,
             )
-            key = f"{location} at {place.endpoint} as {place.profile or 'default'}"
+            key = f"{location} at {place.endpoint} as {place.profile or 'default'} {place.login}"
             baseline = None
             if isinstance(condition, Replaced):
-                baseline = await self._baselines.get(key, lambda: self._store(place).head(location))
+                baseline = await self._baselines.get(
+                    key, lambda: self._accounts.store(place).head(location)
+                )
         except (AccessDenied, Hidden) as error:
             raise RequestRefused(f"Cannot watch {location}: {error}.") from None
         notes = []
         if not listable:
             notes.append("Without s3:ListBucket, a missing object and a forbidden one look alike.")
-            if await self._store(place).is_anonymous():
+            if await self._accounts.store(place).is_anonymous():
                 notes.append("No AWS credentials were found, so only a public object can be seen.")
         pinned = {"place": place, "listable": listable, "baseline": baseline}
         return Pin(key, str(location), pinned, notes=tuple(notes))
 
     async def read(self, key: str, watches: Sequence[Watch[Object, Condition]]) -> Stored | None:
-        store = self._store(Place(*watches[0].pinned["place"]))
+        store = self._accounts.store(Place(*watches[0].pinned["place"]))
+        location = parse_location(watches[0].resource.url)
         try:
-            return await store.head(parse_location(watches[0].resource.url))
+            stored = await store.head(location)
         except Hidden:
             if all(watch.pinned["listable"] for watch in watches):
-                raise AccessDenied(
-                    f"the credential may no longer read {watches[0].resource.url}"
-                ) from None
+                raise AccessDenied(f"the credential is gone, or may not read {location}") from None
             raise
+        if stored and any(_is_new(stored, watch) for watch in watches):
+            # A proxy's maintenance page has status 200 and an ETag too, but lists no bucket.
+            await store.may_list(location.bucket)
+        return stored
 
     def evaluate(self, watch: Watch[Object, Condition], snapshot: Stored | None) -> Evaluation:
         url, baseline = watch.resource.url, watch.pinned["baseline"]
+        settings, endpoint = self.context.settings, Place(*watch.pinned["place"]).endpoint
+        check_unchanged(endpoint, settings.endpoint_url or endpoint, "endpoint_url", watch.caller)
+        check_allowed(parse_location(url).bucket, settings.buckets, "buckets", watch.caller)
         if snapshot is None:
             return Pending("deleted, and not written again" if baseline else "no such object yet")
-        if baseline and Stored(*baseline) == snapshot:
-            return Pending(f"unchanged since {snapshot.modified}")
+        if not _is_new(snapshot, watch):
+            return Pending(f"unchanged since {snapshot.modified or 'registration'}")
         evidence = {"url": url, **_facts(snapshot)}
         if baseline:
             evidence["previous"] = _facts(Stored(*baseline))
@@ -144,55 +132,12 @@ class S3Adapter(Adapter[Object, Condition, S3Connection]):
         return Satisfied(summary, "success", evidence, " ".join(filter(None, snapshot[:3])))
 
     async def close(self) -> None:
-        for store in self._stores.values():
-            await store.close()
-
-    async def _find_bucket(self, resource: Object, bucket: str) -> tuple[Place, bool]:
-        place = await self._locate(resource, self.context.settings.region)
-        self._store(place).forget_credentials()
-        try:
-            return place, await self._store(place).may_list(bucket)
-        except WrongRegion as moved:
-            place = await self._locate(resource, moved.region)
-            return place, await self._store(place).may_list(bucket)
-
-    async def _locate(self, resource: Object, region: str | None) -> Place:
-        settings, environ = self.context.settings, self.context.environ
-        profile = resource.profile or settings.profile
-        # As in the AWS command line, keys in the environment outrank AWS_PROFILE.
-        if not (profile or environ.get("AWS_ACCESS_KEY_ID")):
-            profile = environ.get("AWS_PROFILE") or None
-        aws = await _aws()
-        endpoint, region = await asyncio.to_thread(
-            aws.endpoint_and_region,
-            profile,
-            resource.endpoint or settings.endpoint_url,
-            region,
-            environ,
-        )
-        try:
-            return Place(address(endpoint), region, profile)
-        except ValueError as error:
-            raise AccessDenied(f"the AWS endpoint is not usable: {error}") from None
-
-    def _store(self, place: Place) -> Store:
-        if place not in self._stores:
-            self._stores[place] = Store(place, self.context, lambda: self._credentials(place))
-        return self._stores[place]
-
-    async def _credentials(self, place: Place) -> Any:
-        settings, environ = self.context.settings, self.context.environ
-        aws = await _aws()
-        if settings.access_key_env and settings.secret_key_env:
-            names = settings.access_key_env, settings.secret_key_env
-            return aws.Credentials(*(secret(environ, name) for name in names))
-        return await asyncio.to_thread(
-            aws.find_credentials, place.profile, environ, settings.instance_role
-        )
+        await self._accounts.close()
 
 
-async def _aws() -> Any:
-    return await asyncio.to_thread(importlib.import_module, f"{__package__}.aws")
+def _is_new(stored: Stored, watch: Watch[Object, Condition]) -> bool:
+    baseline = watch.pinned["baseline"]
+    return baseline is None or stored.differs_from(Stored(*baseline))
 
 
 def _facts(stored: Stored) -> dict[str, Any]:

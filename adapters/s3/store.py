@@ -22,6 +22,8 @@ class Place(NamedTuple):
     endpoint: str
     region: str
     profile: str | None
+    # A fingerprint of the settings and variables that chose the credential.
+    login: str
 
 
 class Stored(NamedTuple):
@@ -31,6 +33,11 @@ class Stored(NamedTuple):
     modified: str | None
     version_id: str | None
     size: int | None
+
+    def differs_from(self, other: "Stored") -> bool:
+        """A header that one of the two answers lacks is no difference."""
+        pairs = zip(self, other, strict=True)
+        return any(mine != theirs for mine, theirs in pairs if None not in (mine, theirs))
 
 
 class Hidden(CouldNotLook):
@@ -89,7 +96,7 @@ class Store(Client):
             raise CouldNotLook(f"{reply.url.host} answered in an unexpected form")
         size = headers.get("content-length", "")
         return Stored(
-            headers["etag"].strip('"'),
+            headers["etag"].removeprefix("W/").strip('"'),
             headers.get("last-modified"),
             headers.get("x-amz-version-id"),
             int(size) if size.isdecimal() else None,

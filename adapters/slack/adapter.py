@@ -80,9 +80,12 @@ class SlackAdapter(Adapter[Conversation, Reply, SlackConnection]):
                 f"There is no message {place.thread} in {place.channel}."
             ) from None
         except Throttled:
-            # A refusal would lose the wait, and a `ts` is a time, so Slack's clock will do.
-            baseline = self._slack.time() - int((self.context.now() - began_at) * 10**6)
+            # A refusal would lose the wait.
+            baseline = None
             notes = ("Slack's quota was spent, so access to the conversation is checked later.",)
+        if baseline is None:
+            # A `ts` is a time, so Slack's clock will do.
+            baseline = self._slack.time() - int((self.context.now() - began_at) * 10**6)
         self._first_looks.keep(place.key, began_at, Transcript())
         pinned = {
             "after": micros(condition.after) if condition.after else baseline,
@@ -166,14 +169,14 @@ class SlackAdapter(Adapter[Conversation, Reply, SlackConnection]):
         settled = min(self._slack.time() - _OVERLAP, *map(_newest, watches))
         return latest.get(place.thread, math.inf) <= settled
 
-    async def _baseline(self, place: Place) -> tuple[Place, int]:
-        """The conversation, by its parent if a reply was named, and its newest message's time."""
+    async def _baseline(self, place: Place) -> tuple[Place, int | None]:
+        """The conversation, by its parent if a reply was named, and its newest time if known."""
         head = await self._heads.get(place, lambda: self._slack.head(place))
         if head is None:
-            return place, 0
+            return place, None  # An empty page does not prove an empty channel.
         if place.thread is None:
             return place, micros(head.ts)
-        return Place(place.channel, head.ts), micros(head.latest_reply or head.ts)
+        return Place(place.channel, head.thread_ts or head.ts), head.last_written
 
     async def _user_id(self, user: str, identity: Identity) -> str:
         try:

@@ -58,6 +58,13 @@ class Message(Payload, frozen=True):
     latest_reply: str | None = Field(None, pattern=f"^{TS}$")
 
     @property
+    def last_written(self) -> int | None:
+        """When its thread last grew. A reply does not tell, nor a parent that omits the time."""
+        if self.thread_ts and not self.latest_reply:
+            return None
+        return micros(max(self.ts, self.latest_reply or ""))
+
+    @property
     def is_from_a_person(self) -> bool:
         is_bot = self.bot_id is not None or self.user in (None, "USLACKBOT")
         return not is_bot and self.subtype in _WRITTEN_BY_PEOPLE
@@ -137,12 +144,7 @@ class Slack(TokenClient):
         page = await self._call(
             "conversations.history", _Page, channel=channel, limit=_PAGE_SIZE, **span
         )
-        return {
-            each.ts: micros(each.latest_reply or each.ts)
-            for each in page.messages
-            # A parent that has replies and does not say when, or a broadcast reply, tells nothing.
-            if each.latest_reply or each.thread_ts is None
-        }
+        return {each.ts: each.last_written for each in page.messages if each.last_written}
 
     async def messages(self, place: Place, after: int) -> list[Message]:
         """All that is newer than `after`, oldest first, without a thread's parent."""

@@ -72,3 +72,16 @@ async def expect_only_errors(waits, registered, server, answers):
             view = await look(waits, registered, 20)
             assert view.status == "active", answer
         assert view.error, answer
+
+
+async def expect_lost_access(system, settings, request_, change, make_true, **options):
+    """An agent's wait must fail once its connection has changed so, and a person's must not."""
+    async with system(settings=settings, **options) as waits:
+        agents, persons = [await waits.register(request_, each) for each in (AGENT, PERSON)]
+        await wait_until_idle(waits)
+    settings["connections"][request_["source"]] |= change
+    make_true()
+    async with system(settings=settings, **options) as waits:
+        wake = (await look(waits, agents, 1_200)).wake
+        assert wake.outcome == "failed" and f"`{next(iter(change))}`" in wake.summary
+        assert (await look(waits, persons)).status == "satisfied"

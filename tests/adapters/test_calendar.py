@@ -162,6 +162,13 @@ async def test_another_feed_in_the_variable_is_no_cancellation(waits, feed, envi
     await wait.wake()
 
 
+async def test_a_registration_reads_its_own_feed_and_not_the_last_one(waits, feed, environ):
+    await Wait.start(waits, on())
+    feed.answer = Answer(calendar(LATER))
+    environ["TEAM_FEED"] += "?another"
+    assert await (await Wait.start(waits, on())).pending(0) == "starts at 2027-01-15 12:00+00:00"
+
+
 async def test_a_feeds_password_stays_with_its_origin(waits, feed, environ):
     environ["TEAM_FEED"] = feed.url.replace("//", "//ada:s3cret@")
     async with Server(feed.answer) as storage:

@@ -154,6 +154,11 @@ def test_with_no_zone_at_all_it_is_the_machines(monkeypatch):
         (event(start=";TZID=Mars Time:20270115T100000"), "`Mars Time` is unknown"),
         (event("RRULE:FREQ=SECONDLY", start="19700101T000000Z"), "24 times a day"),
         (event("RRULE:FREQ=DAILY;INTERVAL=0"), "INTERVAL"),
+        (event("RRULE:FREQ=HOURLY;BYSETPOS=2"), "BYSETPOS needs"),
+        (event("RRULE:FREQ=HOURLY", start="16010101T000000Z"), "before 1970"),
+        (event(*[DAILY] * 5), "more than 4 RRULE"),
+        (event(DAILY, "EXRULE:FREQ=WEEKLY"), "use EXDATE"),
+        (event(DAILY, "EXDATE;TZID=Mars Time:20270115T100000"), "`Mars Time` is unknown"),
         (event("RRULE:FREQ=OFTEN"), "malformed"),
         (event(DAILY, "EXDATE:never"), "malformed"),
         (event(start="tomorrow"), "malformed"),
@@ -195,6 +200,7 @@ CAFE = calendar(event(ALARM, title="Café\\, Ada’s"))  # noqa: RUF001
         CAFE.replace(b"\r\n", b"\r"),
         CAFE.replace(b"\r\n", b"  \r\n"),
         CAFE.replace(b"\xc3\xa9", b"\xc3\r\n \xa9"),
+        CAFE.replace(b"\xc3\xa9", "e\N{COMBINING ACUTE ACCENT}".encode()),
         CAFE.replace(b"SUMMARY:C", b'summary;ALTREP="cid:x":C'),
         calendar(event(uid="m2")) + CAFE,
     ],
@@ -211,11 +217,20 @@ def test_a_document_as_programs_save_it(data):
         ([event(), event(uid="m2", start="20270116T080000Z")], "`uid`: m1 at .*; m2 at"),
         ([event(start="20260115T080000Z")], "cancelled or over"),
         ([event("STATUS:CANCELLED")], "cancelled or over"),
+        ([event("status:Canceled")], "cancelled or over"),
     ],
 )
 def test_a_title_must_mean_one_meeting(events, cause):
     with pytest.raises(RequestRefused, match=cause):
         choose(*events)
+
+
+def test_the_title_of_one_occurrence_does_not_stand_for_its_series():
+    special = event(f"RECURRENCE-ID{BERLIN}20270120T100000", start="20270120T090000Z", title="Demo")
+    assert utc(choose(SERIES, special, title="Demo").start) == "2027-01-20 09:00"
+    assert choose(SERIES, special, now="2027-01-20 08:00").title == "Demo"
+    with pytest.raises(RequestRefused, match="cancelled or over"):
+        choose(SERIES, special, title="Demo", now="2027-02-01")
 
 
 def test_a_namesake_that_is_over_is_no_rival():

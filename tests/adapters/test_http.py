@@ -7,7 +7,7 @@ from tests.adapters.waiting import AGENT, PERSON, Wait
 from wakeon import RequestRefused
 from wakeon.adapters import allowlist, probing
 from wakeon.adapters.contract import Allowance
-from wakeon.adapters.http import Endpoint
+from wakeon.adapters.http import MAX_JSON_BYTES, Endpoint
 from wakeon.testing import AdapterContract, Scenario, advance
 
 UP, DOWN = Answer(b"ok"), Answer(status=503)
@@ -230,3 +230,11 @@ async def test_a_token_goes_only_to_the_urls_that_the_host_named(system, server)
             await Wait.start(waits, on(server.url + path))
     sent = [each.headers.get("authorization") for each in server.requests]
     assert sent == ["Bearer s3cret", None, None]
+
+
+async def test_a_body_that_is_too_large_for_one_wait_holds_up_no_other(waits, server):
+    by_field = await Wait.start(waits, on(server.url, field="version", equals="2"))
+    by_status = await Wait.start(waits, on(server.url))
+    server.answer = Answer(b" " * (MAX_JSON_BYTES + 1))
+    await by_status.wake(5)
+    assert "more than the limit" in await by_field.pending(0)

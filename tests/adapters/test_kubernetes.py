@@ -9,6 +9,7 @@ from tests.adapters.scripted_server import (
     AGENT,
     USELESS,
     ScriptedServer,
+    expect_lost_access,
     expect_only_errors,
     first_look,
     look,
@@ -82,6 +83,11 @@ def test_an_undo_is_not_credited_to_the_revision_that_the_deployment_still_names
     assert judge(Target(revision=2), stale, *sets) == "rolled_back"
     assert judge(Target(revision=3), stale, *sets) == "succeeded"
     assert judge(Target(revision=4), stale, *sets) == "pending"
+
+
+def test_a_replica_set_that_went_between_two_reads_moves_no_revision():
+    assert judge(Target(revision=1), workload(**DONE)) == "succeeded"
+    assert judge(Target(revision=2), workload(**DONE)) == "pending"
 
 
 @pytest.mark.parametrize(
@@ -221,3 +227,15 @@ def test_a_bad_kubeconfig_is_explained_without_quoting_it(tmp_path, text, contex
     with pytest.raises(AccessDenied, match=cause) as denial:
         kubeconfig.load(str(tmp_path / "config"), context, {})
     assert "hush" not in str(denial.value)
+
+
+@pytest.mark.parametrize(
+    "change", [{"namespaces": ["docs"]}, {"context": "prod"}, {"kubeconfig": "other"}], ids=str
+)
+async def test_an_agent_loses_what_its_connection_no_longer_allows(
+    server, system, settings, change
+):
+    def make_true():
+        server.script(f"{APPS}/deployments", listing("Deployment", workload(**DONE)))
+
+    await expect_lost_access(system, settings, WAIT, change, make_true, environ={})

@@ -10,6 +10,7 @@ from tests.adapters.scripted_server import (
     PERSON,
     USELESS,
     ScriptedServer,
+    expect_lost_access,
     expect_only_errors,
     first_look,
     look,
@@ -191,3 +192,16 @@ def test_a_name_is_read_as_docker_reads_it(image, expected):
 def test_a_bad_name_is_refused(image):
     with pytest.raises(ValueError):
         parse_reference(image)
+
+
+@pytest.mark.parametrize(
+    "change", [{"repositories": "docs/*"}, {"registry_url": "{}/moved"}], ids=str
+)
+async def test_an_agent_loses_what_its_connection_no_longer_allows(
+    server, system, settings, change
+):
+    def make_true():
+        server.script(MANIFEST, PUSHED)
+
+    change = {name: value.format(server.url) for name, value in change.items()}
+    await expect_lost_access(system, settings, WAIT, change, make_true, environ=ENVIRON)

@@ -8,6 +8,7 @@ from tests.adapters.scripted_server import (
     PERSON,
     USELESS,
     ScriptedServer,
+    expect_lost_access,
     expect_only_errors,
     first_look,
     look,
@@ -192,3 +193,13 @@ def test_an_npm_credential_goes_only_to_its_own_registry(package, expected):
     settings = npm_settings.parse_npmrc(npmrc, {"TOKEN": "s3cret=="})
     index = npm_settings.registry(settings, None, package)
     assert (index.url, index.authorization) == expected
+
+
+@pytest.mark.parametrize("change", [{"packages": ["docs-*"]}], ids=str)
+async def test_an_agent_loses_what_its_connection_no_longer_allows(
+    server, system, settings, change
+):
+    def make_true():
+        server.script(PAGE, link())
+
+    await expect_lost_access(system, settings, WAIT, change, make_true, environ=ENVIRON)

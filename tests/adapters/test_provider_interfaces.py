@@ -13,7 +13,8 @@ from tests.adapters.calendars import calendar, event
 from tests.adapters.fake_linear import FakeLinear
 from tests.adapters.fake_slack import CHANNEL, FakeSlack
 from tests.adapters.loopback import Answer, Server
-from wakeon import Caller
+from wakeon import BadSettings, Caller
+from wakeon.adapters.catalog import Catalog
 from wakeon.testing import advance
 
 
@@ -90,3 +91,18 @@ async def test_the_tool(world, system, host, tmp_path):
         await advance(waits, 5)
     outcomes = {wake.provenance.source: wake.outcome for wake in host.turns}
     assert outcomes == dict.fromkeys(requests, "satisfied")
+
+
+@pytest.mark.parametrize(
+    ("source", "setting"),
+    [
+        (source, name)
+        for source in ("linear", "slack", "http", "s3", "oci", "package", "calendar")
+        for name in Catalog({}).adapter(source).settings.model_fields
+        if name.endswith("_env")
+    ],
+)
+def test_a_secret_in_place_of_its_variable_is_refused_and_not_quoted(source, setting):
+    with pytest.raises(BadSettings, match="not its value") as raised:
+        Catalog({source: {setting: "npm_s3cret"}})
+    assert "s3cret" not in str(raised.value)

@@ -1,5 +1,7 @@
 """Answers of AWS that SeaweedFS does not give, scripted from the S3 API reference."""
 
+import re
+
 import pytest
 
 from tests.adapters.loopback import Answer
@@ -8,6 +10,7 @@ from tests.adapters.scripted_server import (
     PERSON,
     USELESS,
     ScriptedServer,
+    expect_lost_access,
     expect_only_errors,
     first_look,
     look,
@@ -16,7 +19,7 @@ from tests.adapters.scripted_server import (
 from wakeon import RequestRefused, WakeonError
 from wakeon.adapters.s3 import aws
 from wakeon.adapters.s3.location import parse_location
-from wakeon.testing import AdapterContract, Scenario
+from wakeon.testing import AdapterContract, Scenario, advance
 
 WAIT = request("s3", {"url": "s3://builds/out/_SUCCESS"})
 OBJECT = "/builds/out/_SUCCESS"
@@ -75,7 +78,7 @@ async def test_a_useless_answer_is_no_object(server, waits):
         waits,
         registered,
         server,
-        [*USELESS.values(), Answer(status=302, headers={"location": "/login"})],
+        [*USELESS.values(), Answer(status=302, headers={"location": "/login"}), stored()],
     )
 
 
@@ -90,7 +93,9 @@ async def test_without_list_permission_403_keeps_waiting(server, waits):
     registered = await waits.register(WAIT, AGENT)
     view = await look(waits, registered, 3_600)
     assert view.status == "active" and "missing or forbidden" in view.error
-    server.fail(stored())
+    server.script("/builds", server.fault)
+    server.script(OBJECT, stored())
+    server.repair()
     assert (await look(waits, registered, 300)).status == "satisfied"
 
 
@@ -116,6 +121,8 @@ async def test_an_empty_marker_that_is_written_again_was_replaced(server, waits)
     server.script(OBJECT, stored())
     registered = await waits.register(WAIT | {"condition": {"type": "replaced"}}, AGENT)
     assert (await look(waits, registered, 10)).status == "active"
+    server.script(OBJECT, Answer(headers={"etag": 'W/"d41d8"'}))
+    assert (await look(waits, registered, 10)).status == "active"
     server.script(OBJECT, stored("Tue, 02 Jun 2026 10:00:00 GMT"))
     assert (await look(waits, registered, 30)).status == "satisfied"
 
@@ -131,6 +138,47 @@ async def test_a_credential_stays_with_its_connection(server, waits):
             with pytest.raises(RequestRefused, match=cause):
                 await waits.register(WAIT | {"resource": WAIT["resource"] | resource}, caller)
     assert server.requests == other.requests == []
+
+
+async def test_the_keys_for_one_server_never_sign_for_another(server, system, settings):
+    async with system(settings=settings, environ=ENVIRON) as waits:
+        await first_look(waits, WAIT, PERSON)
+    async with ScriptedServer() as other:
+        settings["connections"]["s3"]["endpoint_url"] = other.url
+        server.requests.clear()
+        async with system(settings=settings, environ=ENVIRON | {"KEY": "other"}) as waits:
+            await advance(waits, 10)
+    assert signers(server) == {None}
+
+
+async def test_each_shell_keeps_its_own_keys_and_new_ones_follow_the_endpoint(server, system):
+    def shell(key, endpoint):
+        keys = {"AWS_ACCESS_KEY_ID": key, "AWS_SECRET_ACCESS_KEY": "hush-hush"}
+        return ENVIRON | keys | {"AWS_ENDPOINT_URL": endpoint}
+
+    async def signing(waits):
+        await advance(waits, 0)
+        server.requests.clear()
+        await advance(waits, 30)
+        return signers(server)
+
+    environ = shell("ada", server.url)
+    async with system(environ=environ) as waits:
+        await first_look(waits, WAIT, PERSON)
+        environ |= shell("bob", server.url)
+        await first_look(waits, WAIT, PERSON)
+        assert await signing(waits) == {"ada", "bob"}
+    async with ScriptedServer() as other, system(environ=shell("eve", other.url)) as waits:
+        assert await signing(waits) == {None}
+    async with system(environ=shell("renewed", server.url)) as waits:
+        assert await signing(waits) == {"renewed"}
+
+
+def signers(server):
+    found = (
+        re.search(r"=(\w+)/", each.headers.get("authorization", "")) for each in server.requests
+    )
+    return {each and each[1] for each in found}
 
 
 def test_the_endpoint_follows_the_region_and_not_the_daemons_own_variables(monkeypatch):
@@ -154,3 +202,14 @@ def test_the_endpoint_follows_the_region_and_not_the_daemons_own_variables(monke
 def test_a_bad_url_is_explained(url, cause):
     with pytest.raises(ValueError, match=cause):
         parse_location(url)
+
+
+@pytest.mark.parametrize("change", [{"buckets": "logs"}, {"endpoint_url": "{}/moved"}], ids=str)
+async def test_an_agent_loses_what_its_connection_no_longer_allows(
+    server, system, settings, change
+):
+    def make_true():
+        server.script(OBJECT, stored())
+
+    change = {name: value.format(server.url) for name, value in change.items()}
+    await expect_lost_access(system, settings, WAIT, change, make_true, environ=ENVIRON)

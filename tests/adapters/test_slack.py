@@ -272,3 +272,23 @@ async def test_an_agent_is_kept_to_the_listed_channels(system, slack):
         with pytest.raises(RequestRefused, match="`channels`: C0OTHER"):
             await Wait.start(waits, on())
         await Wait.start(waits, on(), PERSON)
+
+
+@pytest.mark.parametrize("in_thread", [False, True])
+async def test_an_answer_that_hides_the_newest_message_makes_no_old_one_a_reply(
+    waits, slack, thread, in_thread
+):
+    def hiding(params, true):
+        if params.get("limit") != "1":
+            return true
+        parent = {"ts": thread, "thread_ts": thread}
+        return Answer(true.body | {"messages": [parent] if in_thread else []}, 200, true.headers)
+
+    where = thread if in_thread else None
+    slack.post("earlier", thread=where)
+    await advance(waits, 2)
+    slack.fault = hiding
+    wait = await Wait.start(waits, on(where))
+    await wait.pending()
+    slack.post("later", thread=where)
+    assert texts(await wait.wake()) == ["later"]
