@@ -6,6 +6,7 @@ import re
 import time
 import unicodedata
 import zlib
+from collections.abc import Container
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
@@ -52,6 +53,10 @@ class Tail(Probe[Contains]):
         with suppress(*MISSING), reach.open(path) as file:
             end = os.fstat(file.fileno()).st_size if condition.fresh else 0
             places[path] = Place.at(file.fileno(), end)
+        # What was rotated out earlier is old news, even if its writer adds to it once more.
+        for old in _rotations(Path(reach.resolve(path)), ()):
+            with suppress(OSError, PathRefused), reach.open(old) as file:
+                places[old] = Place.at(file.fileno(), os.fstat(file.fileno()).st_size)
         return {"places": places, "readAt": time.time_ns()}
 
     def begin(self, watch: Watch[File, Contains]) -> None:
@@ -80,7 +85,7 @@ class Tail(Probe[Contains]):
         rotated = [path for path in self._places if path != self.path]
         # A log that was empty or missing cannot show that it was filled and rotated since.
         if has_moved or (not (before and before.offset) and os.path.lexists(f"{real}.1")):
-            rotated = self._rotations(Path(real))
+            rotated = _rotations(Path(real), {place.inode for place in self._places.values()})
         for path in rotated:
             with suppress(*MISSING, PathRefused, PermissionError), self.reach.open(path) as file:
                 if self._match is None and (resumed := self._resume(path, file.fileno(), real)):
@@ -104,19 +109,6 @@ class Tail(Probe[Contains]):
         elif self.condition.fresh:
             progress = f"{self.name} has no new `{self.condition.text}`"
         return Pending(progress, version=str(self._cursor["readAt"]), cursor=self._cursor)
-
-    def _rotations(self, log: Path) -> list[str]:
-        """The newest files beside the log that may once have been it, or are named as if so."""
-        inodes = {place.inode for place in self._places.values()}
-        found = []
-        with suppress(*MISSING, PermissionError), os.scandir(log.parent) as listing:
-            for entry in listing:
-                if entry.name != log.name and (
-                    entry.inode() in inodes or _is_numbered(entry.path, str(log))
-                ):
-                    with suppress(*MISSING):
-                        found.append((entry.stat(follow_symlinks=False).st_mtime_ns, entry.path))
-        return [path for _, path in sorted(found)[-_MAX_ROTATED:]]
 
     def _resume(self, path: str, descriptor: int, log: str) -> Place | None:
         """Where to carry on in a rotated file, or None if it holds nothing new from the log."""
@@ -176,6 +168,19 @@ def _pattern(text: str, encoding: str) -> re.Pattern[bytes]:
 
     colours = rb"(?:%b[\d;\0]{0,64}%b)*" % (literal("\x1b["), literal("m"))
     return re.compile(colours.join(map(forms, text)))
+
+
+def _rotations(log: Path, inodes: Container[int]) -> list[str]:
+    """The newest files beside the log that may once have been it, or are named as if so."""
+    found = []
+    with suppress(*MISSING, PermissionError), os.scandir(log.parent) as listing:
+        for entry in listing:
+            if entry.name != log.name and (
+                entry.inode() in inodes or _is_numbered(entry.path, str(log))
+            ):
+                with suppress(*MISSING):
+                    found.append((entry.stat(follow_symlinks=False).st_mtime_ns, entry.path))
+    return [path for _, path in sorted(found)[-_MAX_ROTATED:]]
 
 
 def _is_numbered(path: str, log: str) -> bool:

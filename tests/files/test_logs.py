@@ -1,5 +1,6 @@
 import os
 import shutil
+import time
 
 import pytest
 
@@ -133,3 +134,13 @@ async def test_text_is_found_as_a_terminal_shows_it(agent, shown, encoding):
     with log.open("ab") as file:
         file.write(shown[-6:].encode(encoding.replace("16", "16-le")))
     assert (await agent.woken()).evidence["offset"] > len(shown)
+
+
+async def test_the_last_words_of_the_previous_server_do_not_revive_its_old_text(agent):
+    old = agent.write("app.log.1", "Listening\n")
+    await agent.wait("app.log", "contains", text="Listening", fresh=True)
+    append(old, "Shutting down\n")
+    os.utime(old, (time.time() + 5,) * 2)
+    await agent.stays_pending()
+    agent.write("app.log", "Listening\n")
+    assert (await agent.woken()).evidence["path"].endswith("app.log")
