@@ -211,6 +211,11 @@ class CalendarAdapter(Adapter[Meeting, Started | Ended, CalendarConnection]):
                 "The Host has configured no calendar feed. Give the `path` of an .ics file, or ask "
                 "the user to set `url_env` in `[connections.calendar]`."
             )
+        settings = self.context.settings
+        if not (settings.url or settings.url_env or self.context.environ.get(DEFAULT_VARIABLE)):
+            raise RequestRefused(
+                f"Name an .ics file with `--file` or `path`, or put a feed in {DEFAULT_VARIABLE}."
+            )
         return FEED
 
     def _may_use_feed(self, caller: Caller) -> bool:

@@ -47,6 +47,8 @@ def _name(text: Any) -> Any:
     if not isinstance(text, str):
         return text
     name = re.sub(r"^deploy(ments?)?(\.apps)?/", "", text.strip())
+    if re.fullmatch(r"[a-z][a-z.]*/[a-z0-9.-]+", name):
+        raise ValueError("only Deployments are supported; give the name, as in deployment/web")
     if not re.fullmatch(r"[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?", name):
         raise ValueError("give a name of lower-case letters, digits, `-` and `.`")
     return name

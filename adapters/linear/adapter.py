@@ -149,6 +149,8 @@ def _wanted_state(issue: ResolvedIssue, given: str) -> dict[str, Any]:
     if (kind := _plain(given)) in STATE_TYPES:
         return {"id": None, "name": kind, "type": kind}
     valid = suggest(given, dict.fromkeys([*(state.name for state in states), *STATE_TYPES]))
+    if any(_plain(state.name).startswith(f"{kind} ") for state in states):
+        valid = f"Put a name that has spaces in quotes. {valid}"
     raise RequestRefused(f"The team {issue.team.key} has no state `{given}`. {valid}")
 
 

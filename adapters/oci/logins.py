@@ -14,13 +14,21 @@ from wakeon.adapters.tokens import basic
 
 
 class _Saved(Payload, frozen=True):
-    auth: str = ""
+    auth: str | None = None
+    username: str | None = None
+    password: str | None = None
+
+    @property
+    def authorization(self) -> str | None:
+        if self.auth:
+            return f"Basic {self.auth.strip()}"
+        return basic(self.username, self.password) if self.username and self.password else None
 
 
 class _Config(Payload, frozen=True):
     auths: dict[str, _Saved] = Field(default_factory=dict)
     helpers: dict[str, str] = Field(default_factory=dict, alias="credHelpers")
-    store: str = Field(default="", alias="credsStore")
+    store: str | None = Field(default=None, alias="credsStore")
 
 
 class _Answer(Payload, frozen=True):
@@ -51,8 +59,7 @@ async def docker_login(host: str, environ: Mapping[str, str]) -> str | None:
             # A helper also fails when it holds nothing, and a public image needs nothing.
             return None
         return basic(answer.username, answer.secret)
-    saved = config.auths[server].auth.strip() if server else ""
-    return f"Basic {saved}" if saved else None
+    return config.auths[server].authorization if server else None
 
 
 def _host_of(server: str) -> str:

@@ -34,7 +34,7 @@ def normalise(name: str, version: str) -> tuple[str, str]:
     if len(name) > 214 or not _NAME.fullmatch(name):
         raise ValueError("`name` is not an npm package's name, such as left-pad or @scope/name")
     if not (exact := _VERSION.fullmatch(version)):
-        raise ValueError("`version` must be one exact version, such as 1.4.2, not a range or a tag")
+        raise ValueError("For npm, give one exact version of three numbers, not a range or a tag")
     return name, exact[1]
 
 

@@ -9,6 +9,7 @@ import sys
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 
 import httpx
 
@@ -20,6 +21,9 @@ from wakeon.adapters.tokens import basic
 
 
 async def read_settings(environ: Mapping[str, str]) -> dict[str, str]:
+    # pip runs outside the workspace, where it would miss the file and use its default index.
+    if (config := environ.get("PIP_CONFIG_FILE")) and not Path(config).is_absolute():
+        raise AccessDenied("PIP_CONFIG_FILE must be an absolute path")
     found = (shutil.which(name, path=environ.get("PATH")) for name in ("pip", "pip3"))
     pip = next(([path] for path in found if path), [sys.executable, "-m", "pip"])
     # PIP_QUIET would silence the list, and a narrow terminal would wrap the help.

@@ -95,6 +95,8 @@ class S3Adapter(Adapter[Object, Condition, S3Connection]):
         except (AccessDenied, Hidden) as error:
             raise RequestRefused(f"Cannot watch {location}: {error}.") from None
         notes = []
+        if "*" in location.key:
+            notes.append("`*` is no wildcard: this waits for an object with exactly that key.")
         if not listable:
             notes.append("Without s3:ListBucket, a missing object and a forbidden one look alike.")
             if await self._accounts.store(place).is_anonymous():

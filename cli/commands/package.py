@@ -12,7 +12,7 @@ def command(release: str, index: str | None, **parameters: str | None) -> Reques
     """Wait until NAME==VERSION (Python) or NAME@VERSION (npm) is published."""
     ecosystem, separator = ("python", "==") if "==" in release else ("npm", "@")
     name, _, version = release.rpartition(separator)
-    if not (name and version):
+    if not (name and version) or (ecosystem == "python" and name.startswith("@")):
         raise click.UsageError(
             "Name one exact version: NAME==VERSION for Python, or NAME@VERSION for npm."
         )

@@ -204,6 +204,12 @@ async def test_refusals_name_the_remedy(waits, agent, request_, cause):
     assert "s3cret" not in str(raised.value)
 
 
+async def test_with_no_calendar_at_all_both_kinds_are_suggested(system):
+    async with system(environ={}) as waits:
+        with pytest.raises(RequestRefused, match=r"`--file`.*WAKEON_CALENDAR_URL"):
+            await Wait.start(waits, on(), PERSON)
+
+
 async def test_a_link_out_of_the_workspace_shows_an_agent_nothing(waits, ics, agent, tmp_path):
     agents = await Wait.start(waits, on(path=ics), agent)
     persons = await Wait.start(waits, on(path=ics), PERSON)

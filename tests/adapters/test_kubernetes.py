@@ -186,6 +186,7 @@ async def test_a_token_is_never_sent_without_tls(server, waits):
         ({"namespace": "kube-system"}, "`namespaces`: shop"),
         ({"context": "prod"}, "agent cannot set `resource.context`"),
         ({"kubeconfig": "mine.yaml"}, "agent cannot set `resource.kubeconfig`"),
+        ({"deployment": "statefulset/db"}, "only Deployments"),
         ({"deployment": "../secrets"}, "lower-case letters"),
     ],
 )

@@ -97,6 +97,7 @@ async def test_an_issue_is_named_as_people_paste_it(waits, typed):
         (on("assigned", "ENG-404"), "no issue ENG-404"),
         (on("assigned", to="nobody"), "No one"),
         (on("assigned", to="Bob Example"), "Several people"),
+        (on("state", to=["In", "Review"]), "in quotes"),
         (on("state", to="In Reveiw"), "Did you mean `In Review`"),
     ],
 )

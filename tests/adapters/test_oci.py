@@ -1,6 +1,7 @@
 """Names, and the token handshake, scripted from the distribution specification."""
 
 import hashlib
+import json
 
 import pytest
 
@@ -17,6 +18,7 @@ from tests.adapters.scripted_server import (
     request,
 )
 from wakeon import BadSettings, RequestRefused
+from wakeon.adapters.oci.logins import docker_login
 from wakeon.adapters.oci.reference import parse_reference
 from wakeon.adapters.tokens import basic
 from wakeon.testing import AdapterContract, Scenario
@@ -162,6 +164,17 @@ async def test_there_is_no_default_registry_and_a_web_site_is_none(server, syste
         for image, cause in [("nginx", "names no registry"), (f"{server.host}/a", "registry API")]:
             with pytest.raises(RequestRefused, match=cause):
                 await waits.register(request("oci", {"image": image}), PERSON)
+
+
+@pytest.mark.parametrize(
+    "entry", [{"auth": "YTpi"}, {"auth": None, "username": "a", "password": "b"}], ids=str
+)
+async def test_a_login_as_programs_save_it(tmp_path, entry):
+    config = {"auths": {"https://Reg.test/v1/": entry}, "credsStore": None}
+    (tmp_path / "config.json").write_text(json.dumps(config), "utf-8-sig")
+    environ = {"DOCKER_CONFIG": str(tmp_path)}
+    assert await docker_login("reg.test", environ) == basic("a", "b")
+    assert await docker_login("reg.test.example", environ) is None
 
 
 async def test_a_password_needs_its_registry(system):

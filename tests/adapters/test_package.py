@@ -161,6 +161,19 @@ async def test_a_bad_request_is_refused_with_its_cause(waits, change, cause):
         await waits.register(WAIT | {"resource": WAIT["resource"] | change}, AGENT)
 
 
+@pytest.mark.parametrize(
+    ("more", "cause"),
+    [({}, "`pip` exited with 2.*`--index`"), ({"PIP_CONFIG_FILE": "pip.conf"}, "absolute path")],
+)
+async def test_settings_that_pip_cannot_read_lead_to_no_other_index(system, tmp_path, more, cause):
+    (tmp_path / "pip").write_text("#!/bin/sh\nexit 2\n")
+    (tmp_path / "pip").chmod(0o700)
+    wait = WAIT | {"resource": WAIT["resource"] | {"ecosystem": "python"}}
+    async with system(environ={"PATH": str(tmp_path), **more}) as waits:
+        with pytest.raises(RequestRefused, match=cause):
+            await waits.register(wait, PERSON)
+
+
 async def test_the_ecosystem_is_never_guessed(system):
     async with system(environ={}) as waits:
         with pytest.raises(RequestRefused, match="`python` or `npm`"):

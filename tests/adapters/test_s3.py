@@ -88,6 +88,11 @@ async def test_a_web_server_that_answers_everything_is_not_taken_for_s3(server, 
         await waits.register(WAIT, AGENT)
 
 
+async def test_a_wildcard_is_pointed_out(waits):
+    registered = await waits.register(request("s3", {"url": "s3://builds/*.csv"}), AGENT)
+    assert "no wildcard" in registered.notes[0]
+
+
 async def test_without_list_permission_403_keeps_waiting(server, waits):
     server.fail(error(403, "AccessDenied"))
     registered = await waits.register(WAIT, AGENT)
