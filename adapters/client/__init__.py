@@ -86,7 +86,7 @@ class Client:
         redirects: bool = True,
         max_bytes: int = MAX_BODY_BYTES,
         keep_tail: int | None = None,
-        connect_to: str | Sequence[str] | None = None,
+        connect_to: list[str] | None = None,
     ) -> Reply:
         """Send one request. A `url` that starts with a slash is appended to the base URL.
 
@@ -96,14 +96,13 @@ class Client:
         secrets belong in `credentials`.
         """
         quota = quota or self.quota
-        addresses = [connect_to] if isinstance(connect_to, str) else connect_to
         seconds = self._seconds
         wire = await self._open()
 
         async def exchange(request: httpx.Request, charged: Quota | None) -> Reply:
             nonlocal seconds
             began = time.monotonic()
-            reply = await wire.send(request, seconds, max_bytes, keep_tail, addresses)
+            reply = await wire.send(request, seconds, max_bytes, keep_tail, connect_to)
             seconds -= time.monotonic() - began
             await self.check(reply, charged)
             return reply

@@ -24,9 +24,9 @@ from wakeon.adapters.contract import (
     Watch,
 )
 from wakeon.adapters.package import npm, python
-from wakeon.adapters.package.finder import Finder, PackageConnection
+from wakeon.adapters.package.finder import SETTINGS, Finder, PackageConnection
 from wakeon.adapters.package.index import Index, IndexClient
-from wakeon.adapters.targets import Address, check_allowed, only_for_people
+from wakeon.adapters.targets import Address, check_allowed, check_unchanged, only_for_people
 from wakeon.adapters.values import Text
 
 Ecosystem = Literal["python", "npm"]
@@ -91,6 +91,7 @@ class PackageAdapter(Adapter[Package, Available, PackageConnection]):
                 "version": version,
                 "indexes": hosts,
                 "project": project,
+                "address": self.context.settings.address_for(ecosystem),
             },
         )
 
@@ -121,7 +122,11 @@ class PackageAdapter(Adapter[Package, Available, PackageConnection]):
         self, watch: Watch[Package, Available], snapshot: Sequence[tuple[str, Any]]
     ) -> Evaluation:
         ecosystem, name, version = (watch.pinned[each] for each in ("ecosystem", "name", "version"))
-        check_allowed(name, self.context.settings.packages, "packages", watch.caller)
+        settings, caller = self.context.settings, watch.caller
+        check_unchanged(
+            watch.pinned["address"], settings.address_for(ecosystem), SETTINGS[ecosystem], caller
+        )
+        check_allowed(name, settings.packages, "packages", caller)
         waiting, failure = Pending(f"no package named {name} is visible yet"), None
         for host, releases in snapshot:
             if isinstance(releases, CouldNotLook):

@@ -13,6 +13,8 @@ from wakeon.adapters.targets import Address, Patterns
 from wakeon.adapters.tokens import Variable, basic, secret
 from wakeon.adapters.values import Text
 
+SETTINGS = {"python": "index_url", "npm": "registry_url"}
+
 
 class PackageConnection(Connection):
     index_url: Address | None = None
@@ -84,9 +86,9 @@ class Finder:
         if not isinstance(answer, CouldNotLook):
             return answer
         if needed:
-            tool, setting = ("npm", "registry_url") if ecosystem == "npm" else ("pip", "index_url")
+            tool = "npm" if ecosystem == "npm" else "pip"
             raise AccessDenied(
                 f"{tool}'s settings could not be read: {answer}. To do without them, give "
-                f"`--index` or the connection's `{setting}`"
+                f"`--index` or the connection's `{SETTINGS[ecosystem]}`"
             )
         return {}

@@ -330,7 +330,7 @@ async def test_a_closed_port(connect):
 async def test_connect_to_pins_the_address_and_follows_no_redirect(server, other, connect):
     server.answer = redirect(other.url)
     client = connect(f"http://app.test:{server.port}")
-    assert (await client.get("/", connect_to="127.0.0.1")).status == 302
+    assert (await client.get("/", connect_to=["127.0.0.1"])).status == 302
     assert server.requests[0].headers["host"] == f"app.test:{server.port}"
     assert other.connections == 0
 

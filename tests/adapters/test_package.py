@@ -216,3 +216,17 @@ async def test_an_agent_loses_what_its_connection_no_longer_allows(
         server.script(PAGE, link())
 
     await expect_lost_access(system, settings, WAIT, change, make_true, environ=ENVIRON)
+
+
+async def test_an_index_that_a_person_names_is_not_thereby_open_to_an_agent(
+    server, system, settings
+):
+    async with system(settings=settings, environ=ENVIRON) as waits:
+        agents = await waits.register(WAIT, AGENT)
+    table = settings["connections"]["package"]
+    named = WAIT | {"resource": WAIT["resource"] | {"index": table["index_url"]}}
+    table["index_url"] += "moved"
+    async with system(settings=settings, environ=ENVIRON | {"PIP_CONFIG_FILE": "unread"}) as waits:
+        await first_look(waits, named, PERSON)
+        server.script(PAGE, link())
+        assert "`index_url` has changed" in (await look(waits, agents, 60)).error
