@@ -8,7 +8,7 @@ A provider subclasses it and overrides `credentials`, `is_throttling` and `check
 import asyncio
 import ssl
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from datetime import UTC
 from email.utils import parsedate_to_datetime

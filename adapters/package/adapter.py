@@ -127,7 +127,7 @@ class PackageAdapter(Adapter[Package, Available, PackageConnection]):
             watch.pinned["address"], settings.address_for(ecosystem), SETTINGS[ecosystem], caller
         )
         check_allowed(name, settings.packages, "packages", caller)
-        waiting, failure = Pending(f"no package named {name} is visible yet"), None
+        waiting = failure = None
         for host, releases in snapshot:
             if isinstance(releases, CouldNotLook):
                 failure = releases
@@ -139,9 +139,12 @@ class PackageAdapter(Adapter[Package, Available, PackageConnection]):
                     evidence = facts | (found.evidence or {})
                     return replace(found, summary=f"{found.summary} on {host}", evidence=evidence)
                 waiting = found
+        if failure and waiting:
+            # An index on a bucket denies every name that it lacks, so this is no lost access.
+            raise CouldNotLook(f"{waiting.progress}, but {failure}", retry_at=failure.retry_at)
         if failure:
             raise failure.with_traceback(None)
-        return waiting
+        return waiting or Pending(f"no package named {name} is visible yet")
 
     def detach(self, key: str) -> None:
         self._parsed.pop(key, None)

@@ -21,6 +21,7 @@ from wakeon.testing import AdapterContract, Scenario
 
 PAGE = "/simple/shop-client/"
 WAIT = request("package", {"name": "Shop_Client", "version": "1.2"})
+PYTHON_WAIT = WAIT | {"resource": WAIT["resource"] | {"ecosystem": "python"}}
 HTML = {"content-type": "text/html; charset=utf-8"}
 ENVIRON = {"SECRET": "hush-hush"}
 
@@ -132,14 +133,28 @@ async def test_a_redirect_to_another_index_carries_no_credential(server, waits):
     assert "authorization" not in other.requests[0].headers
 
 
+def with_pip(folder, script):
+    (folder / "pip").write_text(f"#!/bin/sh\n{script}\n")
+    (folder / "pip").chmod(0o700)
+    return {"PATH": str(folder), "HOME": str(folder)}
+
+
+async def test_an_extra_index_that_denies_the_name_does_not_end_the_wait(server, system, tmp_path):
+    listing = f"global.index-url='{server.url}/simple'\nglobal.extra-index-url='{server.url}/more'"
+    server.script(PAGE, files("shop_client-1.1.tar.gz"))
+    server.script("/more/shop-client/", Answer(status=403))
+    async with system(environ=with_pip(tmp_path, f'echo "{listing}"')) as waits:
+        registered = await waits.register(PYTHON_WAIT, PERSON)
+        assert "highest is 1.1, but" in (await look(waits, registered, 1_200)).error
+        server.script(PAGE, link())
+        assert (await look(waits, registered, 300)).status == "satisfied"
+
+
 async def test_a_token_in_the_path_of_pips_index_is_not_stored(server, system, tmp_path):
-    pip = tmp_path / "pip"
-    pip.write_text(f"#!/bin/sh\necho \"global.index-url='{server.url}/hush-hush/simple'\"\n")
-    pip.chmod(0o700)
+    environ = with_pip(tmp_path, f"echo \"global.index-url='{server.url}/hush-hush/simple'\"")
     server.script(f"/hush-hush{PAGE}", link())
-    async with system(environ={"PATH": str(tmp_path), "HOME": str(tmp_path)}) as waits:
-        wait = WAIT | {"resource": WAIT["resource"] | {"ecosystem": "python"}}
-        assert (await first_look(waits, wait, PERSON)).status == "satisfied"
+    async with system(environ=environ) as waits:
+        assert (await first_look(waits, PYTHON_WAIT, PERSON)).status == "satisfied"
     assert not any(b"hush" in each.read_bytes() for each in (tmp_path / "store").glob("waits.db*"))
 
 
@@ -166,12 +181,9 @@ async def test_a_bad_request_is_refused_with_its_cause(waits, change, cause):
     [({}, "`pip` exited with 2.*`--index`"), ({"PIP_CONFIG_FILE": "pip.conf"}, "absolute path")],
 )
 async def test_settings_that_pip_cannot_read_lead_to_no_other_index(system, tmp_path, more, cause):
-    (tmp_path / "pip").write_text("#!/bin/sh\nexit 2\n")
-    (tmp_path / "pip").chmod(0o700)
-    wait = WAIT | {"resource": WAIT["resource"] | {"ecosystem": "python"}}
-    async with system(environ={"PATH": str(tmp_path), **more}) as waits:
+    async with system(environ=with_pip(tmp_path, "exit 2") | more) as waits:
         with pytest.raises(RequestRefused, match=cause):
-            await waits.register(wait, PERSON)
+            await waits.register(PYTHON_WAIT, PERSON)
 
 
 async def test_the_ecosystem_is_never_guessed(system):
