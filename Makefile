@@ -9,11 +9,22 @@ SOURCE_FOLDERS := $(shell find api actors adapters cli hosts messages persistenc
 	-type d -not -name __pycache__)
 # These need servers, clients, frameworks or a package index, and have targets of their own.
 HEAVY_TESTS := tests/agents tests/frameworks tests/services tests/oracles tests/install
+SUITE := pytest -q -n 2 $(addprefix --ignore=,$(HEAVY_TESTS))
+EXTRAS := calendar kubernetes mcp s3
+OLDEST := .tools/oldest
 
-.PHONY: test test-install simulate fences reference picture demo lint format install install-all lock
+.PHONY: test test-oldest test-install simulate fences reference picture demo lint format install install-all lock
 
 test: install
-	$(BIN)/pytest -q -n 2 $(addprefix --ignore=,$(HEAVY_TESTS))
+	$(BIN)/$(SUITE)
+
+test-oldest: | $(BIN)/uv
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(OLDEST)
+	$(BIN)/uv pip install --quiet --python $(OLDEST) --constraints constraints.txt --group test
+	$(BIN)/uv pip install --quiet --python $(OLDEST) --resolution lowest-direct --upgrade \
+		--requirements pyproject.toml $(addprefix --extra ,$(EXTRAS))
+	rm -rf build/lib && $(BIN)/uv pip install --quiet --python $(OLDEST) --no-deps --reinstall .
+	$(OLDEST)/bin/$(SUITE)
 
 test-install: install
 	$(BIN)/pytest -q tests/install
@@ -57,7 +68,8 @@ $(BIN)/uv:
 	$(BIN)/python -m pip install --quiet uv==0.14.0
 
 .venv/installed: pyproject.toml constraints.txt $(SOURCE_FOLDERS) | $(BIN)/uv
-	$(INSTALL) --reinstall-package wakeon --group test $(EDITABLE) '.[calendar,kubernetes,mcp,s3]'
+	$(INSTALL) --reinstall-package wakeon --group test $(EDITABLE) . \
+		--requirements pyproject.toml $(addprefix --extra ,$(EXTRAS))
 	@touch $@
 
 .venv/installed-all: pyproject.toml constraints.txt | .venv/installed

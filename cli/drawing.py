@@ -153,6 +153,8 @@ def _rows(rows: list[Any], indent: int) -> RenderableType:
     names = list(dict.fromkeys(name for row in shown for name in row))
     for _ in names:
         grid.add_column(overflow="fold")
+    if any(names):
+        grid.add_row(*(plain(name, "dim") for name in names))
     for row in shown:
         grid.add_row(*(plain("" if row.get(name) is None else row[name]) for name in names))
     if len(rows) > len(shown):

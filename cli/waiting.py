@@ -20,7 +20,7 @@ Request = dict[str, Any]
 
 TERMINAL = "terminal"
 _EXIT_CODES = {"satisfied": 0, "invalidated": 3, "cancelled": 3, "failed": 4, "expired": 124}
-_IN_SUMMARY = ("verified", "lastSeen", "lastError")
+_IN_SUMMARY = ("verified", "lastSeen", "lastError", "decidedBy")
 
 
 class WaitOptions(NamedTuple):
@@ -140,9 +140,8 @@ def conclude(view: Json, *, as_json: bool, beside_output: bool = False) -> NoRet
     if wake and not beside_output:
         from wakeon.cli.drawing import console, evidence, plain
 
-        out, facts = console(), wake["evidence"]
-        if wake["outcome"] in ("expired", "failed"):
-            facts = {name: each for name, each in facts.items() if name not in _IN_SUMMARY}
+        out = console()
+        facts = {name: each for name, each in wake["evidence"].items() if name not in _IN_SUMMARY}
         for line in [*(plain(f"  {note}") for note in wake["notes"]), *evidence(facts)]:
             out.print(line)
     raise click.exceptions.Exit(code)

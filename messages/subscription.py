@@ -10,6 +10,12 @@ Outcome = Literal["satisfied", "invalidated", "expired", "failed"]
 Status = Literal["active", "paused", "satisfied", "invalidated", "expired", "failed", "cancelled"]
 GroupRule = Literal["all_satisfied", "all_settled", "first"]
 
+_GROUP_TITLES = {
+    "all_satisfied": "all of",
+    "all_settled": "the end of all",
+    "first": "the first of",
+}
+
 
 @record
 class Target:
@@ -87,7 +93,7 @@ class Subscription:
     @property
     def title(self) -> str:
         if self.rule is not None:
-            return f"{self.rule.replace('_', ' ')} of {len(self.members)}"
+            return f"{_GROUP_TITLES[self.rule]} {len(self.members)}"
         return self.members[0].target.title if self.members else "an unreadable wait"
 
     @property

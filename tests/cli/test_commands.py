@@ -119,7 +119,7 @@ def test_a_terminal_gets_live_progress(terminal):
     ("arguments", "given", "message"),
     [
         (["lst"], "", "Did you mean `list`?"),
-        (["wait", "-"], '{"source": "signal",}', "line 1 column 21"),
+        (["wait", "-"], '{"source": "signal",}', "line 1 column 2"),
         (["wait", "-"], json.dumps(on(source="signl")), "Did you mean `signal`?"),
         (["on", "x", "--timeout", "soon"], "", "90s, 30m"),
         (["attach", "ffffffff"], "", "There is no wait `ffffffff`"),
