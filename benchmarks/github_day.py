@@ -34,7 +34,7 @@ class Day:
         self.idle = deque()
         self.open = {}
         self.delays = defaultdict(list)
-        self.deferred = 0
+        self.deferred, self.began = 0, github.now()
         for repo in self.repos:
             repo.roles["maintainer"] = "admin"
             repo.protect("test")
@@ -74,7 +74,9 @@ class Day:
         step, result_at = self.open.pop(wake.session_id)
         delay = wake.provenance.ended_at.timestamp() - result_at
         assert wake.outcome == "satisfied" and delay > -0.001, wake
-        self.delays[STEPS[step]].append(delay)
+        # Registering everything takes most of the first hour's quota.
+        when = "first hour" if result_at < self.began + HOUR else "later"
+        self.delays[f"{STEPS[step]}, {when}"].append(delay)
         if step:
             self.begin(wake.session_id, step)
 
@@ -97,9 +99,8 @@ async def main(hours, sessions):
                 if second >= 2 * HOUR:
                     fewest = min(fewest, len(day.open))
                 if second % HOUR == 0:
-                    print(
-                        f"hour {second // HOUR}: {len(day.open)} open", file=sys.stderr, flush=True
-                    )
+                    so_far = f"{len(day.open)} open, {github.limits.refusals} refused"
+                    print(f"hour {second // HOUR}: {so_far}", file=sys.stderr, flush=True)
         overdue = sum(clock.now() - at > HOUR / 4 for _, at in day.open.values())
 
     limits = github.limits
@@ -108,7 +109,7 @@ async def main(hours, sessions):
         print(f"busiest hour of {pool}: {limits.peak['agent', pool]} of {limits.hourly}")
     print(f"spent in all: {limits.spent['agent']}; registrations put off: {day.deferred}")
     print(f"fewest open waits after two hours: {fewest}; results over 15 min unseen: {overdue}")
-    for step, delays in day.delays.items():
+    for step, delays in sorted(day.delays.items()):
         mean, worst = statistics.mean(delays), max(delays)
         print(f"{step}: {len(delays)} wakes, mean delay {mean:.1f} s, worst {worst:.0f} s")
     print(f"took {time.process_time() - began:.0f} s of processor time")
