@@ -265,7 +265,8 @@ def _is_bare(reply: Reply) -> bool:
 
 
 def _next_page(reply: Reply) -> httpx.URL | None:
-    if reply.next_page is None and _is_bare(reply) and len(reply.json()) == PAGE_SIZE:
-        # A full last page still answers 304, with no Link, after it gains a successor.
-        return reply.url.copy_set_param("page", int(reply.url.params.get("page", 1)) + 1)
+    with suppress(ValueError):
+        if reply.next_page is None and _is_bare(reply) and len(reply.json()) == PAGE_SIZE:
+            # A full last page still answers 304, with no Link, after it gains a successor.
+            return reply.url.copy_set_param("page", int(reply.url.params.get("page", 1)) + 1)
     return reply.next_page
