@@ -16,6 +16,7 @@ from typing import Any
 
 from benchmarks.wide.interfaces import Interface, Wanted
 from tests.adapters import test_kubernetes, test_oci, test_package, test_s3
+from tests.adapters.calendars import calendar, event
 from tests.adapters.fake_linear import FakeLinear
 from tests.adapters.fake_slack import CHANNEL, ME, FakeSlack
 from tests.adapters.loopback import Answer, closed_port
@@ -252,3 +253,20 @@ async def package(folder: Path, count: int) -> AsyncIterator[Scene]:
             {"package": index | {"packages": ["shop-*"]}},
             test_package.ENVIRON,
         )
+
+
+@source("calendar")
+async def meetings(folder: Path, count: int) -> AsyncIterator[Scene]:
+    titles = [*map(_name, range(min(count, 1_000)))]
+
+    def schedule(seconds_ahead: float) -> None:
+        start = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime(time.time() + seconds_ahead))
+        events = (event(uid=f"m{n}", title=title, start=start) for n, title in enumerate(titles))
+        (folder / "team.ics").write_bytes(calendar(*events))
+
+    schedule(3_600)
+    waits = [
+        request("calendar", {"path": str(folder / "team.ics"), "title": each}, "started")
+        for each in titles
+    ]
+    yield Scene(_spread(waits, count), lambda _: schedule(0))
