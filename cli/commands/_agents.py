@@ -23,15 +23,15 @@ def require_extra() -> None:
 
 def make(changes: Sequence["Change"], *, ask: bool) -> bool:
     """Show the changes, ask, and make them. False if there were none."""
-    diffs = [(change, diff) for change in changes if (diff := change.diff())]
-    for change, diff in diffs:
+    needed = [change for change in changes if change.is_needed()]
+    for change in needed:
         click.secho(inert(str(change.path)), bold=True)
-        for line in inert(diff).splitlines():
-            click.secho(f"  {line}", fg={"+": "green", "-": "red"}.get(line[:1]))
-    if diffs and ask:
+        for line in change.summary():
+            click.secho(f"  {inert(line)}", fg="green" if line.startswith("+") else "red")
+    if needed and ask:
         if not sys.stdin.isatty():
             click.echo("Pass --yes to make these changes without being asked.", err=True)
         click.confirm("Make these changes?", abort=True)
-    for change, _ in diffs:
+    for change in needed:
         change.apply()
-    return bool(diffs)
+    return bool(needed)

@@ -19,12 +19,12 @@ def command(client: str, yes: bool) -> None:
     require_extra()
     from wakeon.hosts.agents.clients import CLIENTS
     from wakeon.hosts.agents.ledger import Ledger
-    from wakeon.hosts.agents.setup.wiring import wiring
+    from wakeon.hosts.agents.setup import wiring_for
     from wakeon.hosts.daemon.home import Home
 
     home = Home()
     home.prepare()
-    wired = wiring(CLIENTS[client], Ledger(home.folder), os.environ)
+    wired = wiring_for(CLIENTS[client], Ledger(home.folder), os.environ)
     if make([wired.script(wanted=True), *wired.changes(wanted=True)], ask=not yes):
         click.echo(f"Installed. {_NEXT[client]} `wakeon doctor` checks the set-up.")
     else:

@@ -52,9 +52,9 @@ class Gate:
                 if hook == "UserPromptSubmit":
                     self._begin_turn(record)
                 elif hook == "SessionEnd":
-                    record.update({"busy": False, "listener": None, "answered": True})
+                    record.update({"busy": False, "listener": None, "doorbell": None})
                 else:
-                    self._end_turn(record, completed=hook != "StopFailure")
+                    self._end_turn(record, completed=hook == "Stop")
         return None
 
     def refresh(self, record: Record) -> None:
@@ -71,29 +71,38 @@ class Gate:
 
     def _begin_turn(self, record: Record) -> None:
         self.refresh(record)
+        # A prompt can come during a wake's Turn, whose tool calls must still reach the gate.
+        is_needed = record["waiting"] or record["busy"]
         record.update({"turn": self.turn, "busy": True})
         if self.event.get("prompt", "").startswith(_NOTIFICATION):
             return
-        record.update({"spoke": True, "answered": True, "misses": 0})
-        if not record["waiting"] and not self.ledger.is_marked("restricted", self.turn):
+        record.update({"spoke": True, "doorbell": None, "misses": 0})
+        if not is_needed and not self.ledger.is_marked("restricted", self.turn):
             self.ledger.unmark("watched", self.session)
 
     def _end_turn(self, record: Record, completed: bool) -> None:
+        # opencode also reports an end after a person's `!command`, whose changes are not the
+        # Turn's. A Turn really ends twice only if another hook has made it go on.
+        was_running = record["busy"] or self.event.get("stop_hook_active")
         record["busy"] = False
-        if completed and (woken := record["wake_turns"].get(self.turn)):
+        if not completed:
+            return
+        if woken := record["wake_turns"].get(self.turn):
             woken["ended"] = time.time()
-        if self.turn in record["worktrees"]:
+        if was_running and self.turn in record["worktrees"]:
             from wakeon.hosts.agents import worktree
 
             with suppress(worktree.NoCheckout):
                 record["worktrees"][self.turn] = worktree.fingerprint(Path(record["workspace"]))
 
     def _doorbell(self) -> Answer:
-        if self.ledger.read(self.name) is None or not is_plain(self.turn):
+        if self.ledger.read(self.name) is None:
             return _block("nothing is due in this Session.")
+        if not is_plain(self.turn):
+            return _block("this client names no Turn, so none can be limited. Run: wakeon doctor")
         with self.ledger.edit(self.name) as record:
             self.refresh(record)
-            record.update({"answered": True, "misses": record["misses"] + 1})
+            record.update({"doorbell": None, "misses": record["misses"] + 1})
             # A client folds a message that comes during a Turn into that Turn.
             if self.turn == record["turn"]:
                 return _block("a wake will follow this Turn.")

@@ -7,19 +7,16 @@ is lost or repeated does no harm.
 """
 
 import asyncio
-import subprocess
-import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
-from wakeon.hosts.agents import codex
-from wakeon.hosts.agents.clients import CLAUDE, CLIENTS, CODEX, DOORBELL, LOCATING_VARIABLES
+from wakeon.hosts.agents import bell, codex
+from wakeon.hosts.agents.clients import CLAUDE, CODEX
 from wakeon.hosts.agents.continuing import objection
-from wakeon.hosts.agents.ledger import Ledger, Record, admitted, name_of, seconds_until_ring
-from wakeon.hosts.agents.settings import AgentSettings, covers
-from wakeon.hosts.agents.setup.probe import gate_problem
+from wakeon.hosts.agents.ledger import Ledger, Record, admitted, name_of
+from wakeon.hosts.agents.settings import AgentSettings
 from wakeon.messages.errors import WakeonError
 from wakeon.messages.text import one_line
 from wakeon.messages.views import Change
@@ -33,12 +30,6 @@ _FORGET_SECONDS = 30 * 86_400
 _REOPENING_POLL_SECONDS = 1
 _RECORDING_SECONDS = 10
 _RECORDING_POLL_SECONDS = 0.01
-# The daemon may have been started from inside a Session, and a resumed one is not its child.
-_SESSION_VARIABLES = (
-    *("CLAUDECODE", "CLAUDE_PID", "CLAUDE_PROJECT_DIR", "CLAUDE_ENV_FILE", "CLAUDE_CODE_CHILD_"),
-    *("CLAUDE_CODE_ENTRYPOINT", "CLAUDE_CODE_MESSAGING_", "CLAUDE_CODE_SESSION_"),
-    *("CODEX_THREAD_ID", "OPENCODE_PID", "PWD"),
-)
 _NOTHING_DUE = {"held": "nothing is due in this Session."}
 
 T = TypeVar("T")
@@ -75,10 +66,10 @@ class AgentHost:
         environ: Mapping[str, str],
         umask: int = -1,
     ) -> None:
-        self.ledger, self.settings, self.environ, self._umask = ledger, settings, environ, umask
+        self.ledger, self.settings = ledger, settings
+        self._bell = bell.Bell(ledger, settings, environ, umask)
         self._lookouts: dict[str, asyncio.Task[None]] = {}
         self._doors: WeakValueDictionary[str, Door] = WeakValueDictionary()
-        self._resumed: dict[str, subprocess.Popen[bytes]] = {}
 
     def door(self, name: str) -> Door:
         return self._doors.setdefault(name, Door())
@@ -144,8 +135,8 @@ class AgentHost:
 
     async def await_due(self, name: str, listener: int, seconds: float) -> bool:
         """True when the doorbell should ring; False if the listener is not needed or time is up."""
-        if resumed := self._resumed.get(name):
-            resumed.terminate()  # A person has opened the Session, and two writers would fork it.
+        if record := self.ledger.read(name):
+            self._bell.give_way(record)
         door = self.door(name)
         door.poke()
         door.is_due = False
@@ -169,8 +160,17 @@ class AgentHost:
         async with door.registering:
             if await self.waits.waiting(name):
                 return True
-            await self.edit(name, lambda record: record.update({"waiting": False, "worktrees": {}}))
+            await asyncio.to_thread(self.ledger.update, name, waiting=False, worktrees={})
             return False
+
+    async def take(self, wake: Wake) -> None:
+        """The Session reads this result in a tool call, so the wake must start no Turn."""
+        name = wake.session_id
+        if await self.waits.collect(wake.subscription_id):
+            return
+        # It is claimed by an offer. That one or the next finds it here, and is admitted.
+        await self.edit(name, lambda record: record["read"].append(wake.id))
+        await self.waits.session_idle(name)
 
     async def tidy(self) -> None:
         """Forget the Sessions that have had nothing to wait for in a long time."""
@@ -188,20 +188,18 @@ class AgentHost:
         settings = self.settings()
         objections = (objection(w, record, settings) for w in wakes if w.mode == "continue")
         why = next(filter(None, objections), None)
+        if len({wake.mode for wake in wakes}) > 1:
+            why = why or "it shares the Turn with a read-only wake"
         if why:
             wakes = [wake.model_copy(update={"mode": "analyze"}) for wake in wakes]
-        mode = "continue" if all(wake.mode == "continue" for wake in wakes) else "analyze"
+        mode = "continue" if wakes[0].mode == "continue" else "analyze"
         results = one_line("; ".join(wake.summary for wake in wakes), 300)
         if record["client"] == "claude" and not record["attended"]:
             if len(CLAUDE.statuses(record)) > 1:
                 return {"held": "the Session is open elsewhere."}
         elif record["client"] == "codex" and mode == "analyze" and codex.has_terminal(record["id"]):
-            with self.ledger.edit(name_of(record)) as stored:
-                stored["answered"] = False  # Ring again only after the person's next prompt.
-            return {
-                "held": f"{results}. The wake is held, because a read-only Turn could type into "
-                "a background terminal that is still running. Ask for the result, or use /stop."
-            }
+            self.ledger.update(name_of(record), doorbell="withheld")
+            return {"held": f"{results}. The wake is held: {bell.WITHHELD}."}
         limited = f"It runs as analyze, not continue, because {why}." if why else ""
         return {
             "wakes": [wake.id for wake in wakes],
@@ -226,76 +224,21 @@ class AgentHost:
     # Ringing
 
     async def _summon(self, record: Record, door: Door) -> str:
-        """Ring if the Session can be woken. Returns why the wake is not admitted yet."""
-        client, name = CLIENTS[record["client"]], name_of(record)
-        self._resumed = {key: run for key, run in self._resumed.items() if run.poll() is None}
-        is_open = client.is_open(record)
-        if name in self._resumed:
-            return "the Session is being resumed"
-        if not is_open and not covers(self.settings().resume_in, record["workspace"]):
-            if client is CODEX and name not in self._lookouts:
-                self._lookouts[name] = asyncio.create_task(self._await_reopening(record))
-            return "the Session is closed; the wake runs when it is reopened"
-        if is_open and record["busy"] and not record["attended"]:
-            return "the Session is in a headless run; the wake runs when it is reopened"
-        if is_open and client is CODEX and not record["answered"]:
-            return "it is queued in Codex, which runs it after the current or the next Turn"
-        if seconds_until_ring(record) and (client is CODEX or not is_open):
-            return "the last attempt started no Turn; run `wakeon doctor`"
-
-        environment = {
-            variable: text
-            for variable, text in self.environ.items()
-            if not variable.startswith((*_SESSION_VARIABLES, *LOCATING_VARIABLES))
-        } | record["environment"]
-        arguments = (client, self.ledger, environment, record["workspace"])
-        if problem := await asyncio.to_thread(gate_problem, *arguments):
-            return problem
-        if not is_open:
-            return await self._resume(record, environment)
-        if client is CODEX:
-            return await self._queue(record, environment)
-        door.is_due = True
-        door.poke()
-        return "the wake runs as soon as the Session is idle"
+        reason, name = await asyncio.to_thread(self._bell.ring, record), name_of(record)
+        if reason == bell.FOR_THE_LISTENER:
+            door.is_due = True
+            door.poke()
+        elif reason == bell.CLOSED and record["client"] == "codex" and name not in self._lookouts:
+            self._lookouts[name] = asyncio.create_task(self._await_reopening(record))
+        return reason
 
     async def _await_reopening(self, record: Record) -> None:
         """Codex runs no hook on reopening a Session, only on its next Turn."""
         name = name_of(record)
         try:
             with suppress(WakeonError):
-                while not CODEX.is_open(record):
+                while not CODEX.is_open(record) and await self._due(name):
                     await asyncio.sleep(_REOPENING_POLL_SECONDS)
                 await self.waits.session_idle(name)
         finally:
             del self._lookouts[name]
-
-    async def _queue(self, record: Record, environment: Mapping[str, str]) -> str:
-        name = name_of(record)
-        await self.edit(name, lambda it: it.update({"answered": False, "rung_at": time.time()}))
-        if await asyncio.to_thread(codex.ring, record["id"], environment):
-            return "it is queued in Codex, which runs it after the current or the next Turn"
-        await self.edit(name, lambda it: it.update({"answered": True}))
-        return "`codex queue` failed; run `wakeon doctor`"
-
-    async def _resume(self, record: Record, environment: Mapping[str, str]) -> str:
-        client, name = CLIENTS[record["client"]], name_of(record)
-        await self.edit(
-            name, lambda it: it.update({"misses": it["misses"] + 1, "rung_at": time.time()})
-        )
-        if (latest := self.ledger.read(name)) is None or client.is_open(latest):
-            return "the Session has just been reopened"
-        try:
-            self._resumed[name] = subprocess.Popen(
-                [*client.resume, record["id"], DOORBELL],
-                cwd=record["workspace"],
-                env=environment,
-                umask=self._umask,
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
-                start_new_session=True,
-            )
-        except OSError as error:
-            return f"the Session could not be resumed: {error}"
-        return "the Session is being resumed"

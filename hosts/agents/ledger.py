@@ -1,6 +1,6 @@
 """What hooks and daemon know of a Session, in files, so that the gate works without the daemon.
 
-hook                  the script that the client's hooks run
+wakeon-hook           the script that the client's hooks run
 sessions/NAME.json    one `Record` for each Session that has called a wakeon tool
 watched/SESSION       exists while a Session's hooks have work to do; the script skips the rest
 restricted/TURN       exists for each Turn that may only read
@@ -9,13 +9,14 @@ tickets/CALL          which Session made a tool call, from its hook to the MCP s
 
 import fcntl
 import json
-import os
 import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal, TypedDict, cast
+
+from wakeon.hosts.agents.durable import write_durably
 
 Mark = Literal["watched", "restricted"]
 
@@ -45,14 +46,16 @@ class Record(TypedDict):
     # The Session may have a wait or an undelivered wake.
     waiting: bool
     listener: int | None
-    # When the doorbell was last rung, whether it has come to the gate since, and how many in a
-    # row found nothing to admit.
+    # When the doorbell was last rung, and how many in a row found nothing to admit.
     rung_at: float
-    answered: bool
     misses: int
+    # In Codex: a doorbell on its way to the gate, or one that must await the person's next prompt.
+    doorbell: Literal["sending", "queued", "withheld"] | None
     # The Turn that stands at the gate.
     knock: str | None
     wake_turns: dict[str, WakeTurn]
+    # Wakes whose result a tool call returned while they were on offer.
+    read: list[str]
     # The worktree's fingerprint at the end of each Turn that registered a `continue` wait.
     worktrees: dict[str, str | None]
 
@@ -71,10 +74,11 @@ def new_record(client: str, session: str, workspace: str) -> Record:
         waiting=False,
         listener=None,
         rung_at=0,
-        answered=True,
         misses=0,
+        doorbell=None,
         knock=None,
         wake_turns={},
+        read=[],
         worktrees={},
     )
 
@@ -89,7 +93,7 @@ def name_of(record: Record) -> str:
 
 
 def admitted(record: Record) -> set[str]:
-    return {wake for turn in record["wake_turns"].values() for wake in turn["wakes"]}
+    return set(record["read"]).union(*(turn["wakes"] for turn in record["wake_turns"].values()))
 
 
 def seconds_until_ring(record: Record) -> float:
@@ -110,7 +114,7 @@ def _file_name(identifier: str) -> str:
 class Ledger:
     def __init__(self, home: Path) -> None:
         self.folder = home / "agents"
-        self.script = self.folder / "hook"
+        self.script = self.folder / "wakeon-hook"
 
     def read(self, name: str) -> Record | None:
         try:
@@ -136,6 +140,10 @@ class Ledger:
             yield record
             if (after := json.dumps(record)) != before:
                 write_durably(self._path("sessions", name + ".json"), after.encode(), 0o600)
+
+    def update(self, name: str, **fields: Any) -> None:
+        with self.edit(name) as record:
+            record.update(cast(Record, fields))
 
     def mark(self, kind: Mark, identifier: str) -> None:
         self._path(kind, _file_name(identifier), create=True).touch()
@@ -179,18 +187,3 @@ class Ledger:
         if create:
             (self.folder / kind).mkdir(mode=0o700, parents=True, exist_ok=True)
         return self.folder / kind / name
-
-
-def write_durably(path: Path, content: bytes, mode: int) -> None:
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
-    with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
-        file.write(content)
-        file.flush()
-        os.fchmod(file.fileno(), mode)
-        os.fsync(file.fileno())
-    draft.replace(path)
-    folder = os.open(path.parent, os.O_RDONLY)
-    try:
-        os.fsync(folder)
-    finally:
-        os.close(folder)

@@ -8,7 +8,7 @@ import time
 
 from wakeon.hosts.agents.clients import CODEX
 from wakeon.hosts.agents.gate import Gate
-from wakeon.hosts.agents.ledger import seconds_until_ring
+from wakeon.hosts.agents.ledger import Record, seconds_until_ring
 from wakeon.hosts.agents.link import await_due
 from wakeon.hosts.agents.setup.probe import gate_problem
 from wakeon.messages.errors import WakeonError
@@ -37,10 +37,9 @@ def listen(gate: Gate, seconds: float) -> int:
         is_ready = client.is_idle(record) and not seconds_until_ring(record)
         is_old = time.time() >= renew_at
         if (is_due or is_old) and is_ready:
-            if client is CODEX:
+            if client is CODEX or not (is_due or _gate_holds(gate, record)):
                 return 0
-            with ledger.edit(gate.name) as record:
-                record["rung_at"] = time.time()
+            ledger.update(gate.name, rung_at=time.time())
             return RING
         if is_due or is_old:
             is_due = False
@@ -51,10 +50,13 @@ def listen(gate: Gate, seconds: float) -> int:
             except WakeonError:
                 time.sleep(_RETRY_SECONDS)
                 # Silence is worse than a doorbell, which the gate answers with what is wrong.
-                is_due = client is not CODEX and not gate_problem(
-                    client, ledger, os.environ, record["workspace"]
-                )
+                is_due = client is not CODEX and _gate_holds(gate, record)
     return 0
+
+
+def _gate_holds(gate: Gate, record: Record) -> bool:
+    """The daemon checks this for its own doorbells. Without a gate, one would start a Turn."""
+    return not gate_problem(gate.client, gate.ledger, os.environ, record["workspace"])
 
 
 def _sleep_until_ready(gate: Gate) -> None:

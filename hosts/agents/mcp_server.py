@@ -1,15 +1,12 @@
 """`wakeon mcp`: learns who is calling from the client, and passes the call to the daemon."""
 
-import asyncio
 import os
 import secrets
-import threading
-from collections.abc import Callable
-from concurrent.futures import Future
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import mcp_types as types
+from anyio.to_thread import run_sync
 from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
@@ -27,19 +24,18 @@ INSTRUCTIONS = (
     "Never sleep or poll for them."
 )
 
-T = TypeVar("T")
 Json = dict[str, Any]
 
 
 class Tools:
     def __init__(self, client: str | None, host: str | None, session: str | None) -> None:
-        self._client, self._home = client, Home()
+        self._client, self._session, self._home = client, session, Home()
         self._ledger = Ledger(self._home.folder)
         # For a call that no hook has vouched for.
         self._stranger = {
             "sessionId": session or f"mcp-{secrets.token_hex(8)}",
             "host": host,
-            "mode": "analyze" if host else "notify",
+            "mode": "analyze" if host and session else "notify",
             "workspace": str(Path.cwd()),
         }
 
@@ -82,7 +78,7 @@ class Tools:
             call_id = arguments.pop(TICKET_ARGUMENT, None)
         ticket = self._ledger.redeem(str(call_id)) if self._client and call_id else None
         if ticket is None:
-            thread = meta.get("threadId")
+            thread = None if self._session else meta.get("threadId")
             return self._stranger | ({"sessionId": f"mcp-{thread}"} if thread else {})
         return {
             "sessionId": ticket["session"],
@@ -122,38 +118,31 @@ class Tools:
             return daemon.call(method, **params)
 
 
-async def _in_thread(function: Callable[..., T], *arguments: Any) -> T:
-    """Unlike `asyncio.to_thread`, a blocked call does not keep the server from exiting."""
-    result: Future[T] = Future()
-    result.set_running_or_notify_cancel()
-
-    def run() -> None:
-        try:
-            result.set_result(function(*arguments))
-        except Exception as error:
-            result.set_exception(error)
-
-    threading.Thread(target=run, daemon=True).start()
-    return await asyncio.wrap_future(result)
-
-
-async def serve(tools: Tools) -> None:
+def server_of(tools: Tools) -> Server[Any]:
     async def list_tools(context: ServerRequestContext[Any], _: object) -> types.ListToolsResult:
-        return types.ListToolsResult(tools=await _in_thread(tools.definitions))
+        return types.ListToolsResult(
+            tools=await run_sync(tools.definitions, abandon_on_cancel=True)
+        )
 
     async def call_tool(
         context: ServerRequestContext[Any], params: types.CallToolRequestParams
     ) -> types.CallToolResult:
         arguments, meta = dict(params.arguments or {}), dict(context.meta or {})
-        text, is_error = await _in_thread(tools.call, params.name, arguments, meta)
+        text, is_error = await run_sync(
+            tools.call, params.name, arguments, meta, abandon_on_cancel=True
+        )
         return types.CallToolResult(content=[types.TextContent(text=text)], is_error=is_error)
 
-    server = Server(
+    return Server(
         "wakeon",
         version=__version__,
         instructions=INSTRUCTIONS,
         on_list_tools=list_tools,
         on_call_tool=call_tool,
     )
+
+
+async def serve(tools: Tools) -> None:
+    server = server_of(tools)
     async with stdio_server() as (reader, writer):
         await server.run(reader, writer, server.create_initialization_options())

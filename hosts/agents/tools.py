@@ -10,7 +10,7 @@ from pydantic import Field
 from wakeon.adapters.paths import Reach
 from wakeon.adapters.shell_run.runner import Runner
 from wakeon.hosts.agents import reading, worktree
-from wakeon.hosts.agents.clients import AWAIT, READ, RUN, WAIT
+from wakeon.hosts.agents.clients import AWAIT, CLIENTS, READ, RUN, WAIT
 from wakeon.hosts.agents.host import NAME, AgentHost
 from wakeon.hosts.agents.ledger import Record
 from wakeon.hosts.agents.settings import covers
@@ -23,7 +23,6 @@ from wakeon.tools import ToolDefinition, ToolResult
 
 # Below the minute after which some clients give up on a tool call.
 MAX_BLOCKING_SECONDS = 50
-_OFFER_POLL_SECONDS = 0.02
 
 
 class Call(Model):
@@ -104,6 +103,7 @@ async def _wait(host: AgentHost, call: Call) -> ToolResult:
                 before = record.copy()
                 record.update({"waiting": True, "spoke": False})
                 record["attended"] &= call.attended
+                host.ledger.mark("watched", record["id"])
                 if caller.mode == "continue" and caller.turn_id:
                     record["worktrees"][caller.turn_id] = None
                 return before
@@ -114,7 +114,7 @@ async def _wait(host: AgentHost, call: Call) -> ToolResult:
             is_attended = record["attended"] and call.attended
             if not is_attended and not covers(host.settings().resume_in, caller.workspace):
                 obstacle = "This run is headless: you will be woken only if someone reopens it."
-        elif caller.host is None:
+        elif caller.mode == "notify":
             obstacle = "This client cannot be woken (`wakeon doctor` tells the user more)."
         result = await host.waits.call_tool(WAIT, call.arguments, caller, key=call.key)
     if result.end_turn is None:
@@ -140,16 +140,25 @@ async def _await(host: AgentHost, arguments: AwaitArguments, caller: Caller) -> 
     with suppress(TimeoutError):
         async with asyncio.timeout(min(arguments.seconds, MAX_BLOCKING_SECONDS)):
             await waits.result(wanted, caller)
-    # Taking the result keeps it from waking the Session too, but must wait for an offer to end.
-    while (view := await waits.show(wanted, caller)).delivery in ("pending", "claimed"):
-        if not await waits.collect(wanted, caller):
-            await asyncio.sleep(_OFFER_POLL_SECONDS)
+    view = await waits.show(wanted, caller)
+    if view.wake and caller.host != NAME:
+        await waits.collect(wanted, caller)
+    elif view.wake and view.delivery in ("pending", "claimed") and _is_heard(host, caller):
+        await host.take(view.wake)
     if view.is_open:
         seen = fenced({"lastSeen": view.last_seen} | ({"error": view.error} if view.error else {}))
         return ToolResult(text=f"Not yet. Call {AWAIT} again to go on waiting.\n{seen}")
     if view.wake is None or view.status == "cancelled":
         return ToolResult(text="That wait was cancelled.")
     return ToolResult(text=describe(view.wake))
+
+
+def _is_heard(host: AgentHost, caller: Caller) -> bool:
+    """False once the person has interrupted the call's Turn: the result must then wake it."""
+    record = host.ledger.read(caller.session_id)
+    if record is None or record["turn"] != caller.turn_id:
+        return False
+    return not record["attended"] or not CLIENTS[record["client"]].is_idle(record)
 
 
 async def _read(host: AgentHost, arguments: ReadArguments, caller: Caller) -> ToolResult:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from wakeon import __version__
 from wakeon.hosts.agents import tools as agent_tools
+from wakeon.hosts.agents.host import NAME as AGENTS
 from wakeon.hosts.daemon.client import PROTOCOL
 from wakeon.hosts.daemon.peer import Peer
 from wakeon.messages.base import Model
@@ -140,6 +141,8 @@ async def agent_tool_definitions(daemon: "Daemon", peer: Peer, params: Nothing) 
 
 @method("agentCallTool", agent_tools.Call)
 async def agent_call_tool(daemon: "Daemon", peer: Peer, params: agent_tools.Call) -> Any:
+    if (host := params.caller.host) not in (None, AGENTS, *daemon.config.hosts):
+        raise RequestRefused(f"No wake could arrive: {daemon.home.config} has no [hosts.{host}].")
     return await agent_tools.call(daemon.agents, params)
 
 

@@ -22,7 +22,7 @@ MAKE_CHECKOUT = (
 )
 
 
-def until(condition, what, seconds=90):
+def until(condition, what, seconds=60):
     """Real clients offer no events to wait on, so this polls."""
     deadline = time.monotonic() + seconds
     while not (result := condition()):
@@ -57,6 +57,11 @@ class Terminal:
         self.shows(text)
         time.sleep(0.7)  # An Enter that follows at once is taken for part of a paste.
         self.press("Enter")
+
+    def interrupt(self):
+        for _ in range(2 if self.client.name == "opencode" else 1):
+            self.press("Escape")
+            time.sleep(0.3)
 
     def close(self):
         self.type("/exit")
@@ -194,6 +199,7 @@ class Codex(Client):
             f"""\
 model = "scripted"
 model_provider = "scripted"
+model_auto_compact_token_limit = 100_000
 approval_policy = "never"
 sandbox_mode = "danger-full-access"
 check_for_update_on_startup = false
@@ -254,7 +260,7 @@ class Opencode(Client):
         provider = {
             "npm": "@ai-sdk/openai-compatible",
             "options": {"baseURL": f"{self.model.url}/v1", "apiKey": DUMMY_KEY},
-            "models": {"scripted": {}},
+            "models": {"scripted": {"limit": {"context": 100_000, "output": 1_000}}},
         }
         self.write(
             ".config/opencode/opencode.json",

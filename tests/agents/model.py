@@ -4,13 +4,14 @@ import json
 import threading
 import uuid
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 
 @dataclass
 class Say:
     text: str
+    tokens: int = 1
 
 
 @dataclass
@@ -18,6 +19,12 @@ class Call:
     tool: str
     arguments: dict
     namespace: str | None = None
+    tokens: int = 1
+
+    @property
+    def name_in_hooks(self):
+        is_mcp = (self.namespace or "").startswith("mcp__")
+        return f"{self.namespace}__{self.tool}" if is_mcp else self.tool
 
 
 @dataclass
@@ -66,6 +73,34 @@ def text_of(content):
     return content or ""
 
 
+def calls_of_every_tool(tools, namespace=None):
+    """Hosted tools, which the model's vendor runs, have no schema and are left out."""
+    for each in tools:
+        tool = each.get("function", each)
+        if tool.get("type") == "namespace":
+            yield from calls_of_every_tool(tool["tools"], tool["name"])
+        elif schema := tool.get("parameters") or tool.get("input_schema"):
+            yield Call(tool["name"], example_of(schema), namespace)
+
+
+def example_of(schema):
+    if "enum" in schema:
+        return schema["enum"][0]
+    match schema.get("type"):
+        case "object":
+            required = schema.get("required") or ()
+            return {name: example_of(schema["properties"][name]) for name in required}
+        case "array":
+            return [example_of(schema["items"])] * schema.get("minItems", 1)
+        case "integer" | "number":
+            return 1
+        case "boolean":
+            return False
+        case None if options := schema.get("anyOf") or schema.get("oneOf"):
+            return example_of(options[0])
+    return "wakeon"
+
+
 def new_id(prefix):
     return f"{prefix}_{uuid.uuid4().hex}"
 
@@ -93,7 +128,7 @@ class Messages:
         else:
             block = {"type": "tool_use", "id": new_id("toolu"), "name": step.tool, "input": {}}
             delta = {"type": "input_json_delta", "partial_json": json.dumps(step.arguments)}
-        usage = {"input_tokens": 1, "output_tokens": 1}
+        usage = {"input_tokens": step.tokens, "output_tokens": 1}
         message = {"id": new_id("msg"), "type": "message", "role": "assistant", "content": []}
         stop = {"stop_reason": "end_turn" if isinstance(step, Say) else "tool_use"}
         return [
@@ -133,7 +168,7 @@ class Responses:
                 "namespace": step.namespace,
                 "arguments": json.dumps(step.arguments),
             }
-        usage = {"input_tokens": 1, "output_tokens": 1, "total_tokens": 2}
+        usage = {"input_tokens": step.tokens, "output_tokens": 1, "total_tokens": step.tokens + 1}
         response = {"id": new_id("resp")}
         return [
             {"type": "response.created", "response": response},
@@ -160,9 +195,10 @@ class ChatCompletions:
             function = {"name": step.tool, "arguments": json.dumps(step.arguments)}
             call = {"index": 0, "id": new_id("call"), "type": "function", "function": function}
             delta, finish = {"tool_calls": [call]}, "tool_calls"
+        usage = {"prompt_tokens": step.tokens, "completion_tokens": 1}
         return [
             {"choices": [{"index": 0, "delta": {"role": "assistant"} | delta}]},
-            {"choices": [{"index": 0, "delta": {}, "finish_reason": finish}]},
+            {"choices": [{"index": 0, "delta": {}, "finish_reason": finish}], "usage": usage},
         ]
 
 
@@ -181,16 +217,29 @@ class Model(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.requests: list[Request] = []
         self._scripts: dict[str, tuple] = {}
+        self._summary = None
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
 
     def on(self, cue, *steps: Say | Call | Hold | Callable[[Request], Say | Call]):
         self._scripts[cue] = steps
+
+    def fill_context_at(self, cue, call, summary):
+        """Reports a full context with this call, and answers the next request with a summary."""
+
+        def fill(request):
+            self._summary = Say(summary)
+            return replace(call, tokens=990_000)
+
+        self.on(cue, fill)
 
     def turns(self, cue):
         """The first request of each Turn whose prompt holds the cue."""
         return [r for r in self.requests if cue in r.prompt and not r.results]
 
     def answer(self, request):
+        if summary := self._summary:
+            self._summary = None
+            return summary
         if not request.body.get("tools"):  # The client only wants a title.
             return Say("Untitled")
         self.requests.append(request)

@@ -3,23 +3,25 @@
 import os
 import re
 import shutil
+import sqlite3
 import subprocess
 import sys
 import tempfile
 import time
+from contextlib import closing, suppress
 from pathlib import Path
 
 import pytest
-from mcp import Client as McpClient
-from mcp import StdioServerParameters
 
 from tests.cli.harness import Terminal
 from tests.hosts.test_worktree import GIT, make_checkout, shell
+from wakeon.hosts.agents.bell import Bell
 from wakeon.hosts.agents.clients import CODEX, DOORBELL, OPENCODE
-from wakeon.hosts.agents.ledger import Ledger
+from wakeon.hosts.agents.ledger import Ledger, new_record
 from wakeon.hosts.agents.mcp_server import Tools
+from wakeon.hosts.agents.settings import AgentSettings
+from wakeon.hosts.agents.setup import wiring_for
 from wakeon.hosts.agents.setup.rehearsal import StandIn
-from wakeon.hosts.agents.setup.wiring import wiring
 from wakeon.hosts.daemon.client import Client
 
 LIMITS = "[limits]\nmax_consecutive_wakes = 2\n"
@@ -28,7 +30,7 @@ LIMITS = "[limits]\nmax_consecutive_wakes = 2\n"
 class Session(StandIn):
     def __init__(self, rig, client, workspace):
         ledger = Ledger(rig.home.folder)
-        super().__init__(wiring(client, ledger, rig.env), str(workspace))
+        super().__init__(wiring_for(client, ledger, rig.env), str(workspace))
         self.daemon, self.tools = rig.daemon, Tools(client.name, None, None)
 
     @property
@@ -145,6 +147,35 @@ def test_continue_needs_everything_to_be_as_it_was_left(granted, tmp_path, chang
     assert granted.may_use("bash") == (objection is None)
 
 
+def test_a_second_report_of_the_turns_end_does_not_adopt_the_persons_changes(granted, tmp_path):
+    granted.wait()
+    granted.hook("Stop")
+    shell(tmp_path, "echo mine > src/a")
+    granted.hook("Stop")
+    assert "the worktree has changed" in granted.wake()
+
+
+def test_continue_says_why_it_is_withheld_beside_a_read_only_wake(rig, granted, tmp_path):
+    granted.wait()
+    rig.configure(LIMITS)
+    granted.wait()
+    rig.configure(f"{LIMITS}[agents]\ncontinue_in = ['{tmp_path}']")
+    granted.hook("Stop")
+    assert "shares the Turn with a read-only wake" in granted.wake()
+    assert not granted.may_use("bash")
+
+
+def test_continue_is_withheld_from_a_result_that_no_longer_holds(rig, granted, tmp_path):
+    shell(tmp_path, "echo /done >> .git/info/exclude; touch done")
+    marker = {"source": "file", "resource": {"path": "done"}, "condition": {"type": "exists"}}
+    wait = wait_id(granted.call("WaitForEvent", **marker))
+    rig.daemon.call("follow", subscriptionId=wait)
+    granted.hook("Stop")
+    (tmp_path / "done").unlink()
+    assert "because the result may be out of date" in granted.wake()
+    assert not granted.may_use("bash")
+
+
 def test_a_read_only_turn_cannot_wait_its_way_to_more_and_the_cap_ends_a_loop(granted):
     granted.wait()
     assert "did not end normally" in granted.wake()
@@ -194,17 +225,71 @@ def test_codex_reads_only_its_workspace_and_only_in_a_read_only_turn(rig, tmp_pa
     assert "outside the workspace" in session.call("ReadWorkspace", path="out")
 
 
-async def test_a_client_that_cannot_be_woken_gets_a_blocking_wait(rig):
-    command = ["-P", "-m", "wakeon.cli", "mcp"]
-    server = StdioServerParameters(command=sys.executable, args=command, env=rig.env)
-    async with McpClient(server) as client:
-        names = [tool.name for tool in (await client.list_tools()).tools]
-        assert names[:4] == ["WaitForEvent", "ListWaits", "CancelWait", "AwaitResult"]
-        text = (await client.call_tool("WaitForEvent", request("blocking"))).content[0].text
-        assert "cannot be woken" in text
-        rig.daemon.call("signal", name="blocking")
-        result = await client.call_tool("AwaitResult", {"subscriptionId": wait_id(text)})
-        assert "Received the signal blocking" in result.content[0].text
+def test_a_result_that_is_read_while_an_offer_is_in_doubt_does_not_wake(rig, session):
+    wait = wait_id(session.wait())
+    session.fall_due()
+    rig.daemon.call("stop")
+    with closing(sqlite3.connect(rig.home.store)) as store, store:  # As a kill would leave it.
+        store.execute("UPDATE wakes SET delivery='claimed' WHERE subscription_id=?", [wait])
+    rig.run("status")
+    assert "Received the signal" in session.call("AwaitResult", subscriptionId=wait)
+    session.hook("Stop")
+    assert session.prompt(DOORBELL)["decision"] == "block"
+
+
+def test_a_result_wakes_if_the_turn_that_blocked_for_it_is_gone(session):
+    call = session.vouch("AwaitResult", {"subscriptionId": wait_id(session.wait())})
+    session.hook("StopFailure")
+    session.fall_due()
+    session.tools.call("AwaitResult", *call)
+    assert "Received the signal" in session.wake()
+
+
+def test_a_prompt_during_a_wake_does_not_hide_its_calls_from_the_gate(session):
+    session.wait()
+    session.hook("Stop")
+    session.wake()
+    session.wired.ledger.update(session.name, waiting=False)  # As a restarted daemon would.
+    session.hook("UserPromptSubmit", prompt="and also", turn_id="typed")
+    assert not session.may_use("bash")
+    session.hook("Stop")
+    session.prompt("my own words")
+    assert not session.wired.ledger.is_marked("watched", session.id)
+
+
+def test_a_listener_renews_itself_only_through_a_working_gate(session):
+    session.wait()
+    session.hook("Stop")
+
+    def exit_code():
+        listen = [session.wired.ledger.script, "opencode", "listen", "0"]
+        environment = session.wired.environment | {"XDG_CONFIG_HOME": settings}
+        return subprocess.run(listen, input=session.event(), env=environment).returncode
+
+    settings = str(session.wired.folder.parent)
+    assert exit_code() == 2
+    settings = session.workspace  # It has no plugin.
+    assert exit_code() == 0
+
+
+def test_codex_is_rung_again_unless_the_doorbell_is_known_to_be_queued(tmp_path, monkeypatch):
+    ledger, rings = Ledger(tmp_path), []
+    with ledger.edit("codex-s", new_record("codex", "s", str(tmp_path))):
+        pass
+
+    def ring(*_):
+        rings.append("rung")
+        if len(rings) == 1:
+            raise SystemExit  # The daemon dies here.
+        return True
+
+    monkeypatch.setattr(CODEX, "is_open", lambda record: True)
+    monkeypatch.setattr("wakeon.hosts.agents.bell.gate_problem", lambda *_: None)
+    monkeypatch.setattr("wakeon.hosts.agents.codex.ring", ring)
+    for _ in range(3):
+        with suppress(SystemExit):
+            Bell(ledger, AgentSettings, {}).ring(ledger.read("codex-s"))
+    assert len(rings) == 2
 
 
 def test_doctor_proves_a_round_trip_and_names_each_fix(rig):
@@ -217,7 +302,7 @@ def test_doctor_proves_a_round_trip_and_names_each_fix(rig):
 
 
 def test_a_persons_own_work_needs_neither_python_nor_the_daemon(terminal, tmp_path, monkeypatch):
-    wired = wiring(OPENCODE, Ledger(terminal.home.folder), terminal.env)
+    wired = wiring_for(OPENCODE, Ledger(terminal.home.folder), terminal.env)
     monkeypatch.setattr(sys, "executable", "/no/such/python")
     wired.script(wanted=True).apply()
     session = StandIn(wired, str(tmp_path))

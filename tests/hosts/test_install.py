@@ -1,4 +1,5 @@
 import json
+import shutil
 import stat
 import tomllib
 
@@ -13,11 +14,11 @@ OWN_SETTINGS = {
 {
     "permissions": {"allow": ["Bash(npm test)"]},
     "hooks": {
-        "Stop": [{"hooks": [{"type": "command", "command": "say grün"}]}]
+        "Stop": [{"hooks": [{"type": "command", "command": "~/agents/hook claude grün"}]}]
     }
 }
 """,
-        ".claude.json": '{\n  "apiKey": "secret",\n  "mcpServers": {\n    "mine": {}\n  }\n}',
+        ".claude.json": '{"apiKey": "secret", "mcpServers": {"mine": {}}}',
     },
     "codex": {
         ".codex/config.toml": """\
@@ -41,7 +42,7 @@ CLIENTS = list(OWN_SETTINGS)
 
 @pytest.fixture
 def home(tmp_path, monkeypatch):
-    for name in ("CLAUDE_CONFIG_DIR", "CODEX_HOME", "XDG_CONFIG_HOME"):
+    for name in ("CLAUDE_CONFIG_DIR", "CODEX_HOME", "XDG_CONFIG_HOME", "XDG_STATE_HOME"):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.setenv("WAKEON_HOME", str(tmp_path / "it's wakeon"))
@@ -71,7 +72,7 @@ def test_install_is_shown_repeatable_and_undone_to_the_byte(home, client, saved)
 
     declined = wakeon("install", client, input="n\n")
     assert declined.exit_code == 1 and contents(home) == before
-    assert "agents/hook" in declined.output and "secret" not in declined.output
+    assert "agents/wakeon-hook" in declined.output and "secret" not in declined.output
 
     assert "Installed." in wakeon("install", client, input="y\n").output
     installed = contents(home)
@@ -93,7 +94,7 @@ def test_running_commands_is_never_pre_approved(home):
 
 
 def test_the_hook_script_stays_until_the_last_client_leaves(home):
-    script = home / "it's wakeon/agents/hook"
+    script = home / "it's wakeon/agents/wakeon-hook"
     for client in CLIENTS:
         wakeon("install", client, "--yes")
     for client in CLIENTS:
@@ -116,17 +117,43 @@ def test_installing_from_elsewhere_replaces_the_old_hooks_and_keeps_later_edits(
     assert json.loads(path.read_text()) == {"hooks": {"Stop": [{"hooks": [mine]}]}}
 
 
+@pytest.mark.parametrize("client", CLIENTS)
+def test_hooks_and_server_always_name_the_same_daemon(home, client, monkeypatch):
+    monkeypatch.chdir(home)
+    monkeypatch.setenv("WAKEON_HOME", "relative")
+    wakeon("install", client, "--yes")
+    assert sum(text.count(b"relative") for text in contents(home).values()) == sum(
+        text.count(bytes(home / "relative")) for text in contents(home).values()
+    )
+    shutil.rmtree(home / "relative")
+    monkeypatch.delenv("WAKEON_HOME")
+    wakeon("install", client, "--yes")
+    assert not any(b"relative" in text for text in contents(home).values())
+
+
+def test_one_clients_faulty_file_does_not_keep_wakeon_in_another(home):
+    wakeon("install", "claude", "--yes")
+    write(home, {".codex/config.toml": "model = \n"})
+    assert "Removed." in wakeon("uninstall", "claude", "--yes").output
+
+
 def test_uninstall_removes_codexs_trust_in_our_hooks_alone(home):
     mine = {"hooks": {"Stop": [{"hooks": [{"type": "command", "command": "mine"}]}]}}
     write(home, {".codex/hooks.json": json.dumps(mine)})
     wakeon("install", "codex", "--yes")
     config, hooks = home / ".codex/config.toml", home / ".codex/hooks.json"
+    installed = json.loads(hooks.read_text())
+    installed["hooks"]["Stop"].append({"hooks": [{"type": "command", "command": "later"}]})
+    hooks.write_text(json.dumps(installed))
     with config.open("a") as file:
-        for place in ("stop:0:0", "stop:1:0", "pre_tool_use:0:0"):
-            file.write(f'\n[hooks.state."{hooks}:{place}"]\ntrusted_hash = "x"\n\n# Note\n')
+        for place in ("stop:0:0", "stop:1:0", "stop:2:0", "pre_tool_use:0:0"):
+            file.write(f'\n[hooks.state."{hooks}:{place}"]\ntrusted_hash = "{place}"\n\n# Note\n')
     wakeon("uninstall", "codex", "--yes")
-    assert config.read_text().count("# Note") == 3
-    trusted = {f"{hooks}:stop:0:0": {"trusted_hash": "x"}}
+    assert config.read_text().count("# Note") == 4
+    trusted = {
+        f"{hooks}:stop:0:0": {"trusted_hash": "stop:0:0"},
+        f"{hooks}:stop:1:0": {"trusted_hash": "stop:2:0"},
+    }
     assert tomllib.loads(config.read_text()) == {"hooks": {"state": trusted}}
 
 
@@ -148,6 +175,7 @@ def test_a_linked_settings_file_stays_a_link_with_its_permissions(home):
         ("claude", ".claude.json", '{"a": 1\n"b": 2}', "line 2"),
         ("claude", ".claude/settings.json", '{"hooks": [1]}', "hooks should be an object"),
         ("claude", ".claude/settings.json", "{}".encode("utf-16"), "not UTF-8"),
+        pytest.param("claude", ".claude.json", '{"a":' + "[" * 5_000, "too deeply", id="nested"),
         ("codex", ".codex/config.toml", "model = \n", "line 1"),
         ("codex", ".codex/config.toml", "a = 1\n[b]\nc = 1\nc = 2\n", "line 4"),
         ("codex", ".codex/config.toml", "mcp_servers = 1\n", "should be a table"),

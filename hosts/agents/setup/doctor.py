@@ -14,8 +14,9 @@ from wakeon.adapters.catalog import Catalog
 from wakeon.hosts.agents.clients import CLIENTS, Environment
 from wakeon.hosts.agents.ledger import Ledger
 from wakeon.hosts.agents.programs import output_of
+from wakeon.hosts.agents.setup import wiring_for
 from wakeon.hosts.agents.setup.probe import gate_problem
-from wakeon.hosts.agents.setup.wiring import Wiring, wiring
+from wakeon.hosts.agents.setup.wiring import Wiring
 from wakeon.hosts.daemon.client import Client
 from wakeon.hosts.daemon.config import parse_config, read_config
 from wakeon.hosts.daemon.home import Home
@@ -45,7 +46,7 @@ def examine(home: Home, environment: Environment) -> Iterator[Finding]:
             yield Finding("ok", "daemon", f"{status['version']}, pid {status['pid']}")
         for client in CLIENTS.values():
             try:
-                yield from _client(wiring(client, ledger, environment), daemon)
+                yield from _client(wiring_for(client, ledger, environment), daemon)
             except BadSettings as error:
                 yield Finding("problem", client.name, f"{error} Correct it.")
         yield from _credentials(home, environment)
@@ -70,7 +71,7 @@ def _client(wired: Wiring, daemon: Client) -> Iterator[Finding]:
 
     if problem := gate_problem(client, wired.ledger, environment, str(Path.cwd())):
         yield Finding("problem", name, problem)
-    elif any(each.diff() for each in [wired.script(wanted=True), *wired.changes(wanted=True)]):
+    elif any(each.is_needed() for each in [wired.script(wanted=True), *wired.changes(wanted=True)]):
         yield Finding("problem", name, f"its set-up is incomplete or out of date; run {install}")
     else:
         yield _rehearse(wired, daemon)

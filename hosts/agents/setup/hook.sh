@@ -1,8 +1,8 @@
 #!/bin/sh
-# Written by `wakeon install`. The hooks of coding agents run it as: hook CLIENT EVENT [SECONDS]
+# Written by `wakeon install`. The hooks of coding agents run it with: CLIENT EVENT [SECONDS]
 folder=@FOLDER@
 doorbell=@DOORBELL@
-event=$(cat)
+event=$(command -p cat)
 
 has() {
     case $event in *"$1"*) return 0 ;; esac

@@ -117,11 +117,12 @@ async function server({ client, directory }) {
         if (!state.busy) listen(id, { hook_event_name: "SessionStart" })
       } else if (type === "session.status") {
         state.busy = properties.status.type !== "idle"
-      } else if (type === "message.updated" && state.prompts.has(info.parentID)) {
+      } else if (type === "message.updated" && info.role === "assistant") {
         // A prompt typed during a Turn takes over only once the model answers that prompt.
-        if (!info.time.completed) state.turn = info.parentID
+        if (state.prompts.has(info.parentID) && !info.time.completed) state.turn = info.parentID
+        state.finished = info.finish && info.finish !== "tool-calls" && !info.error
       } else if (type === "session.idle") {
-        await hook("Stop", describe(id))
+        await hook(state.finished ? "Stop" : "StopFailure", describe(id))
         listen(id)
       }
     },

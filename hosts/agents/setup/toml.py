@@ -4,6 +4,7 @@ tomlkit counts a comment as part of the table above it, so adding or deleting a 
 would part comments from their subject, or delete them. Whole tables come and go as lines.
 """
 
+import json
 import re
 import tomllib
 from collections.abc import MutableMapping
@@ -16,13 +17,15 @@ Keys = tuple[str, ...]
 
 
 def merge(text: str, keys: Keys, values: dict[str, Any]) -> str:
-    """Sets these values in a table, and keeps whatever else the person has put there."""
+    """Sets these values in a table, or deletes those that are None, and keeps all others."""
     is_new = _find(tomllib.loads(text), keys) is None
     for key in reversed(keys):
         values = {key: values}
     if is_new:
         newline = "\r\n" if "\r\n" in text else "\n"
-        appended = text + newline * bool(text) + tomlkit.dumps(values).replace("\n", newline)
+        appended = (
+            text + newline * bool(text) + tomlkit.dumps(_pruned(values)).replace("\n", newline)
+        )
         with suppress(tomllib.TOMLDecodeError):  # The table above it is written inline.
             tomllib.loads(appended)
             return appended
@@ -40,8 +43,10 @@ def _merge(table: Any, values: dict[str, Any], name: str) -> None:
             _merge(present, value, key)
         elif isinstance(present, list) and key != "args":
             present.extend([item for item in value if item not in present])
-        elif present != value:
-            table[key] = value
+        elif (wanted := _pruned(value)) in (None, {}):
+            table.pop(key, None)
+        elif present != wanted:
+            table[key] = wanted
 
 
 def remove(text: str, keys: Keys) -> str:
@@ -55,6 +60,12 @@ def remove(text: str, keys: Keys) -> str:
         if _pruned(tomllib.loads(by_line)) == _pruned(tomllib.loads(structural)):
             return by_line
     return structural
+
+
+def rename(text: str, keys: Keys, old: str, new: str) -> str:
+    """Renames a quoted key, in place of any that has the new name."""
+    quoted = (json.dumps(name, ensure_ascii=False) for name in (old, new))
+    return remove(text, (*keys, new)).replace(next(quoted), next(quoted))
 
 
 def _without_tables(text: str, keys: Keys) -> str:
@@ -79,4 +90,4 @@ def _find(table: Any, keys: Keys) -> Any:
 def _pruned(value: Any) -> Any:
     if not isinstance(value, dict):
         return value
-    return {key: kept for key, each in value.items() if (kept := _pruned(each)) != {}}
+    return {key: kept for key, each in value.items() if (kept := _pruned(each)) not in (None, {})}
