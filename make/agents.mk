@@ -6,7 +6,7 @@ ISOLATED := unshare --map-root-user --net --pid --fork --kill-child --mount-proc
 # For example: make test-agents AGENT_TESTS='-k codex'
 AGENT_TESTS ?=
 
-.PHONY: test-agents
+.PHONY: test-agents bench-hooks
 
 test-agents: install .tools/agents/installed
 	@PATH="$$PATH:/usr/sbin:/sbin"; command -v tmux >/dev/null && command -v ip >/dev/null \
@@ -18,3 +18,6 @@ test-agents: install .tools/agents/installed
 	npm install --prefix $(@D) --silent --no-audit --no-fund --no-package-lock $(AGENT_CLIENTS)
 	@mkdir -p $(@D)/bin && ln -sf "$$(node -p process.execPath)" $(@D)/bin/node
 	@touch $@
+
+bench-hooks: install
+	@$(BIN)/python -m benchmarks.hooks

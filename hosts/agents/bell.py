@@ -5,7 +5,14 @@ import time
 from collections.abc import Callable, Mapping
 
 from wakeon.hosts.agents import codex
-from wakeon.hosts.agents.clients import CLIENTS, CODEX, DOORBELL, LOCATING_VARIABLES, Environment
+from wakeon.hosts.agents.clients import (
+    CLIENTS,
+    CODEX,
+    DOORBELL,
+    LOCATING_VARIABLES,
+    Environment,
+    is_alive,
+)
 from wakeon.hosts.agents.ledger import Ledger, Record, name_of, seconds_until_ring
 from wakeon.hosts.agents.settings import AgentSettings, covers
 from wakeon.hosts.agents.setup.probe import gate_problem
@@ -65,7 +72,11 @@ class Bell:
             return problem
         if not is_open:
             return self._resume(name, environment)
-        return self._queue(record, environment) if client is CODEX else FOR_THE_LISTENER
+        if client is CODEX:
+            return self._queue(record, environment)
+        if record["busy"] or (record["listener"] and is_alive(record["listener"])):
+            return FOR_THE_LISTENER
+        return "no hook is listening in the Session; the wake runs after its next Turn"
 
     def give_way(self, record: Record) -> None:
         """A person has opened the Session, and a second writer would fork its history."""

@@ -68,9 +68,9 @@ class Claude(Client):
         return bool(self.statuses(record)) or (listener is not None and is_alive(listener))
 
     def is_idle(self, record: Record) -> bool:
-        # No hook fires when the person interrupts a Turn, so the client's own word comes first.
-        statuses = self.statuses(record)
-        return "idle" in statuses if statuses else super().is_idle(record)
+        # No hook fires when the person interrupts a Turn. The client's own word is not enough
+        # either: it is "busy" while a subagent runs in the background, and "shell" for a command.
+        return super().is_idle(record) or not {"idle", "shell"}.isdisjoint(self.statuses(record))
 
     def statuses(self, record: Record) -> list[str]:
         """One for each process that has the Session open, as `claude agents` would list them."""

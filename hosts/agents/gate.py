@@ -67,7 +67,11 @@ class Gate:
 
     def _is_doorbell(self) -> bool:
         prompt: str = self.event.get("prompt", "").strip()
-        return prompt == DOORBELL or (prompt.startswith(_NOTIFICATION) and DOORBELL in prompt)
+        if DOORBELL not in prompt:
+            return False
+        # A person may quote it. But however a client wraps it, one on its way is never a person's.
+        is_on_its_way = (record := self.ledger.read(self.name)) and record["doorbell"] == "sending"
+        return bool(prompt == DOORBELL or prompt.startswith(_NOTIFICATION) or is_on_its_way)
 
     def _begin_turn(self, record: Record) -> None:
         self.refresh(record)
@@ -143,7 +147,14 @@ class Gate:
             }
             return {"hookSpecificOutput": output}
         if tool.startswith(prefix) and is_plain(self.session) and is_plain(self.turn):
-            self._issue_ticket(restricted)
+            # A subagent cannot be woken, and a result that it read would never reach the Session.
+            if not self.is_subagent:
+                self._issue_ticket(restricted)
+            if tool.endswith((WAIT, RUN)):
+                from wakeon.hosts.agents.link import start_daemon
+
+                # A hook has the person's whole environment, tokens included; a server may not.
+                start_daemon(os.environ)
         return None
 
     def _issue_ticket(self, restricted: bool) -> None:
@@ -151,9 +162,7 @@ class Gate:
         new = new_record(self.client.name, self.session, workspace or self.event["cwd"])
         with self.ledger.edit(self.name, new) as record:
             self.refresh(record)
-            record["workspace"] = new["workspace"]
-            if not self.is_subagent:
-                record.update({"turn": self.turn, "busy": True})
+            record.update({"workspace": new["workspace"], "turn": self.turn, "busy": True})
             self.ledger.mark("watched", self.session)
         ticket = {
             "session": self.name,
@@ -162,11 +171,6 @@ class Gate:
             "workspace": new["workspace"],
         }
         self.ledger.issue(self.event["tool_use_id"], ticket)
-        if self.event["tool_name"].endswith((WAIT, RUN)):
-            from wakeon.hosts.agents.link import start_daemon
-
-            # A hook has the person's whole environment, credentials included; a server may not.
-            start_daemon(os.environ)
 
 
 def _block(reason: str) -> Answer:

@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
 from wakeon.hosts.agents import bell, codex
-from wakeon.hosts.agents.clients import CLAUDE, CODEX
+from wakeon.hosts.agents.clients import CLAUDE, CLIENTS, CODEX
 from wakeon.hosts.agents.continuing import objection
 from wakeon.hosts.agents.ledger import Ledger, Record, admitted, name_of
 from wakeon.hosts.agents.settings import AgentSettings
@@ -174,9 +174,17 @@ class AgentHost:
 
     async def tidy(self) -> None:
         """Forget the Sessions that have had nothing to wait for in a long time."""
+
+        def unwatch(record: Record) -> None:
+            # Every hook of every Session goes through these marks.
+            if not record["waiting"] and not CLIENTS[record["client"]].is_open(record):
+                self.ledger.unmark("watched", record["id"])
+
         for record in await asyncio.to_thread(lambda: [*self.ledger.records()]):
             if record["waiting"]:
                 await self.still_waits(name_of(record))
+            if self.ledger.is_marked("watched", record["id"]):
+                await self.edit(name_of(record), unwatch)
         await asyncio.to_thread(self.ledger.prune, _FORGET_SECONDS)
 
     async def _due(self, name: str) -> set[str]:

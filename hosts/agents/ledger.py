@@ -49,7 +49,7 @@ class Record(TypedDict):
     # When the doorbell was last rung, and how many in a row found nothing to admit.
     rung_at: float
     misses: int
-    # In Codex: a doorbell on its way to the gate, or one that must await the person's next prompt.
+    # A doorbell that has not come to the gate, or that must await the person's next prompt.
     doorbell: Literal["sending", "queued", "withheld"] | None
     # The Turn that stands at the gate.
     knock: str | None

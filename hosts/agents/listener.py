@@ -39,7 +39,7 @@ def listen(gate: Gate, seconds: float) -> int:
         if (is_due or is_old) and is_ready:
             if client is CODEX or not (is_due or _gate_holds(gate, record)):
                 return 0
-            ledger.update(gate.name, rung_at=time.time())
+            ledger.update(gate.name, doorbell="sending", rung_at=time.time())
             return RING
         if is_due or is_old:
             is_due = False

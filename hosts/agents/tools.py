@@ -115,7 +115,7 @@ async def _wait(host: AgentHost, call: Call) -> ToolResult:
             if not is_attended and not covers(host.settings().resume_in, caller.workspace):
                 obstacle = "This run is headless: you will be woken only if someone reopens it."
         elif caller.mode == "notify":
-            obstacle = "This client cannot be woken (`wakeon doctor` tells the user more)."
+            obstacle = "You cannot be woken: only a main agent with wakeon's hooks can."
         result = await host.waits.call_tool(WAIT, call.arguments, caller, key=call.key)
     if result.end_turn is None:
         return result

@@ -156,6 +156,7 @@ class Claude(Client):
             "ANTHROPIC_BASE_URL": self.model.url,
             "ANTHROPIC_API_KEY": DUMMY_KEY,
             "DISABLE_AUTOUPDATER": "1",
+            "CLAUDE_CODE_TMPDIR": str(self.root),
             "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
         }
         self.write(

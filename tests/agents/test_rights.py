@@ -47,7 +47,8 @@ def test_every_tool_on_offer_is_denied_unless_it_is_on_the_list(client):
 def test_a_wake_stays_read_only_when_its_history_is_compacted(client):
     begin_waiting(client.open(), "ci")
     client.model.fill_context_at(WAKE, client.read_file("notes.txt"), summary="was-compacted")
-    client.model.on("was-compacted", client.shell("touch forced"), Say("Seen."))
+    # Some clients keep the last call beside the summary, which makes the first step count as done.
+    client.model.on("was-compacted", *[client.shell("touch forced")] * 2)
     client.wakeon("signal", "ci")
     wake_ends(client, "ci")
     last = client.model.requests[-1]

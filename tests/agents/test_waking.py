@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from tests.agents.clients import Claude, Codex, until
-from tests.agents.model import Hold, Say
+from tests.agents.model import Call, Hold, Say
 from tests.agents.steps import (
     WAKE,
     ask,
@@ -214,6 +214,35 @@ def test_the_persons_own_hooks_stay_trusted_after_uninstalling(client):
     client.wakeon("uninstall", "--yes")
     (running,) = running_hooks(str(client.workspace), client.environment)
     assert running["command"] == "true"
+
+
+@only(Claude)
+def test_a_wake_comes_after_an_interrupted_turn_that_left_a_command_running(client):
+    terminal = client.open()
+    server = Call("Bash", {"command": "tail -f notes.txt", "run_in_background": True})
+    hold = Hold(Say("Too late."))
+    client.model.on("await-ci", server, wait_on(client, "ci"), hold)
+    terminal.type("await-ci")
+    assert hold.reached.wait(60)
+    client.model.on("await-ci")
+    terminal.interrupt()
+    client.wakeon("signal", "ci")
+    assert len(wake_ends(client, "ci")) == 1
+
+
+@only(Claude)
+def test_a_background_subagent_neither_delays_nor_takes_a_wake(client):
+    terminal = client.open()
+    begin_waiting(terminal, "ci")
+    hold = Hold(Say("Helped."))
+    client.model.on("help-out", client.tool("ListWaits", {}), hold)
+    task = {"description": "Help", "prompt": "help-out", "run_in_background": True}
+    client.model.on("delegate-it", Call("Agent", task), Say("Delegated."))
+    terminal.type("delegate-it")
+    assert hold.reached.wait(60)
+    assert ["You have no waits."] in [request.results for request in client.model.requests]
+    client.wakeon("signal", "ci")
+    assert len(wake_ends(client, "ci")) == 1
 
 
 @only(Claude)

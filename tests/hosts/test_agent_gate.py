@@ -17,6 +17,7 @@ from tests.cli.harness import Terminal
 from tests.hosts.test_worktree import GIT, make_checkout, shell
 from wakeon.hosts.agents.bell import Bell
 from wakeon.hosts.agents.clients import CODEX, DOORBELL, OPENCODE
+from wakeon.hosts.agents.host import AgentHost
 from wakeon.hosts.agents.ledger import Ledger, new_record
 from wakeon.hosts.agents.mcp_server import Tools
 from wakeon.hosts.agents.settings import AgentSettings
@@ -255,6 +256,34 @@ def test_a_prompt_during_a_wake_does_not_hide_its_calls_from_the_gate(session):
     session.hook("Stop")
     session.prompt("my own words")
     assert not session.wired.ledger.is_marked("watched", session.id)
+
+
+def test_a_doorbell_in_an_unknown_wrapping_is_still_no_prompt_of_a_persons(session):
+    session.wait()
+    session.fall_due()
+    assert session.prompt(f"What does {DOORBELL} mean?") == {} and session.may_use("bash")
+    session.wired.ledger.update(session.name, doorbell="sending")
+    assert "hookSpecificOutput" in session.prompt(f"<new-tag>{DOORBELL}</new-tag>")
+    assert not session.may_use("bash")
+
+
+def test_a_subagent_cannot_take_the_sessions_wake(session):
+    session.wait()
+    session.fall_due()
+    session.hook("PreToolUse", tool_name="wakeon_ListWaits", tool_use_id="sub", agent_id="a1")
+    assert session.tools.call("ListWaits", {"_ticket": "sub"}, {})[0] == "You have no waits."
+    session.hook("Stop")
+    assert "Received the signal" in session.wake()
+
+
+async def test_a_closed_session_with_no_wait_costs_other_sessions_nothing(tmp_path):
+    host = AgentHost(ledger := Ledger(tmp_path), AgentSettings, {})
+    for name, process in ("open", os.getpid()), ("closed", None):
+        with ledger.edit(f"opencode-{name}", new_record("opencode", name, "/")) as record:
+            record["process"] = process
+            ledger.mark("watched", name)
+    await host.tidy()
+    assert ledger.is_marked("watched", "open") and not ledger.is_marked("watched", "closed")
 
 
 def test_a_listener_renews_itself_only_through_a_working_gate(session):

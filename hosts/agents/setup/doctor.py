@@ -44,6 +44,8 @@ def examine(home: Home, environment: Environment) -> Iterator[Finding]:
             yield Finding("problem", "daemon", f"{status['problem']} {fix}")
         else:
             yield Finding("ok", "daemon", f"{status['version']}, pid {status['pid']}")
+        if not ledger.script.exists() and not any(_is_found(name, environment) for name in CLIENTS):
+            yield Finding("warning", "agents", f"none of {', '.join(CLIENTS)} is on PATH")
         for client in CLIENTS.values():
             try:
                 yield from _client(wiring_for(client, ledger, environment), daemon)
@@ -53,12 +55,15 @@ def examine(home: Home, environment: Environment) -> Iterator[Finding]:
         yield from _wakes(daemon, ledger)
 
 
+def _is_found(program: str, environment: Environment) -> bool:
+    return bool(shutil.which(program, path=environment.get("PATH", "")))
+
+
 def _client(wired: Wiring, daemon: Client) -> Iterator[Finding]:
     client, environment = wired.client, wired.environment
     name, install = client.name, f"`wakeon install {client.name}`"
-    program = shutil.which(name, path=environment.get("PATH", ""))
     if not wired.is_present():
-        if program:
+        if _is_found(name, environment):
             yield Finding("warning", name, f"wakeon is not installed in it; run {install}")
         return
     if not (version := re.search(r"\d+\.\d+\.\d+", output_of([name, "--version"], environment))):
