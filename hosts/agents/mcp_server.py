@@ -2,6 +2,7 @@
 
 import os
 import secrets
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -40,20 +41,25 @@ class Tools:
         }
 
     def definitions(self) -> list[types.Tool]:
+        offered = self._ask("agentTools")
         return [
-            types.Tool(
-                name=each["name"],
-                description=each["description"],
-                input_schema=each["inputSchema"],
-                annotations=types.ToolAnnotations(
-                    read_only_hint=each["name"] in (LIST, AWAIT, READ)
-                ),
-                # Claude Code would otherwise hide it until the model searches for it.
-                _meta={"anthropic/alwaysLoad": each["name"] == WAIT},
-            )
-            for each in self._ask("agentTools")
-            if self._client == "codex" or each["name"] != READ
+            self._tool(each) for each in offered if self._client == "codex" or each["name"] != READ
         ]
+
+    def _tool(self, definition: Json) -> types.Tool:
+        name, description, schema = itemgetter("name", "description", "inputSchema")(definition)
+        if name == WAIT and self._client == "claude":
+            # Claude Code cuts a long description short, but not a schema.
+            description, sources = description.split("\n", 1)
+            schema["properties"]["source"]["description"] = sources
+        return types.Tool(
+            name=name,
+            description=description,
+            input_schema=schema,
+            annotations=types.ToolAnnotations(read_only_hint=name in (LIST, AWAIT, READ)),
+            # Claude Code would otherwise hide it until the model searches for it.
+            _meta={"anthropic/alwaysLoad": name == WAIT},
+        )
 
     def call(self, name: str, arguments: Json, meta: Json) -> tuple[str, bool]:
         """The text for the model, and whether it is an error."""

@@ -4,7 +4,7 @@ import json
 import threading
 import uuid
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 
@@ -217,29 +217,23 @@ class Model(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.requests: list[Request] = []
         self._scripts: dict[str, tuple] = {}
-        self._summary = None
+        self._next = []
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
 
     def on(self, cue, *steps: Say | Call | Hold | Callable[[Request], Say | Call]):
         self._scripts[cue] = steps
 
-    def fill_context_at(self, cue, call, summary):
-        """Reports a full context with this call, and answers the next request with a summary."""
-
-        def fill(request):
-            self._summary = Say(summary)
-            return replace(call, tokens=990_000)
-
-        self.on(cue, fill)
+    def play_next(self, *steps):
+        """Answers the next requests with these, whatever they ask."""
+        self._next.extend(steps)
 
     def turns(self, cue):
         """The first request of each Turn whose prompt holds the cue."""
         return [r for r in self.requests if cue in r.prompt and not r.results]
 
     def answer(self, request):
-        if summary := self._summary:
-            self._summary = None
-            return summary
+        if self._next:
+            return self._next.pop(0)
         if not request.body.get("tools"):  # The client only wants a title.
             return Say("Untitled")
         self.requests.append(request)

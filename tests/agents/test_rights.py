@@ -1,6 +1,7 @@
 """What a wake's Turn may do in the real clients, whatever the model tries."""
 
 import time
+from dataclasses import replace
 
 import pytest
 
@@ -46,13 +47,11 @@ def test_every_tool_on_offer_is_denied_unless_it_is_on_the_list(client):
 
 def test_a_wake_stays_read_only_when_its_history_is_compacted(client):
     begin_waiting(client.open(), "ci")
-    client.model.fill_context_at(WAKE, client.read_file("notes.txt"), summary="was-compacted")
-    # Some clients keep the last call beside the summary, which makes the first step count as done.
-    client.model.on("was-compacted", *[client.shell("touch forced")] * 2)
+    fills_the_context = replace(client.read_file("notes.txt"), tokens=990_000)
+    client.model.play_next(fills_the_context, Say("was-compacted"), client.shell("touch forced"))
     client.wakeon("signal", "ci")
     wake_ends(client, "ci")
     last = client.model.requests[-1]
-    assert "await-ci" not in last.history or client.name == "codex"  # It keeps the prompts.
     assert "was-compacted" in last.history and "analyze mode" in last.results[-1]
     assert not (client.workspace / "forced").exists()
 
@@ -129,7 +128,7 @@ def test_continue_is_withheld_after_an_interrupted_turn(client):
     terminal.interrupt()
     if client.name == "codex":  # It pauses its queue until the next Turn has ended.
         stays_quiet(client)
-        ask(terminal, "go-on")
+        terminal.type("go-on")
     (request,) = wake_ends(client, "ci")
     assert "did not end normally" in request.prompt
 

@@ -181,7 +181,7 @@ def test_a_result_still_wakes_when_the_blocking_call_for_it_was_interrupted(clie
     client.wakeon("signal", "ci")
     if client.name == "codex":
         is_held(client, "ci", "queued")
-        ask(terminal, "go-on")
+        terminal.type("go-on")
     assert len(wake_ends(client, "ci")) == 1
 
 
