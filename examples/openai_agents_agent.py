@@ -4,6 +4,7 @@ import asyncio
 import json
 import tempfile
 from contextlib import closing
+from hashlib import sha256
 from pathlib import Path
 
 from agents import Agent, FunctionTool, Runner, SQLiteSession, set_tracing_disabled
@@ -32,7 +33,9 @@ class AgentsHost(FrameworkHost):
 
         def tool(definition: ToolDefinition) -> FunctionTool:
             async def call(context, arguments: str) -> str:
-                name, key = definition.name, context.tool_call_id
+                # The same if a crash makes the model ask again, when its call gets a new id.
+                asked = [len(await self.items(session_id)), json.loads(arguments)]
+                name, key = definition.name, sha256(json.dumps(asked).encode()).hexdigest()
                 result = await self.call_tool(session_id, name, json.loads(arguments), key=key)
                 if result.end_turn:
                     waiting.append(result.text)
@@ -60,9 +63,8 @@ class AgentsHost(FrameworkHost):
         return None if await self.items(wake.session_id) else Refused("the Session is gone")
 
     async def has_reached(self, wake: Wake) -> bool:
-        return any(
-            item.get("content") == render(wake) for item in await self.items(wake.session_id)
-        )
+        items = await self.items(wake.session_id)
+        return any(str(item.get("content")).startswith(f"[wakeon {wake.id}]") for item in items)
 
     async def follow_up(self, wake: Wake):
         if not await self.has_reached(wake):

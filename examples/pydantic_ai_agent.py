@@ -6,8 +6,7 @@ import tempfile
 from contextlib import closing
 from pathlib import Path
 
-from pydantic_ai import Agent, CallDeferred, DeferredToolRequests, DeferredToolResults, Tool
-from pydantic_ai.messages import ModelMessagesTypeAdapter, ModelResponse, TextPart, ToolCallPart
+from pydantic_ai import Agent, CallDeferred, DeferredToolRequests, Tool, messages
 from pydantic_ai.models.function import FunctionModel
 from pydantic_ai.toolsets import FunctionToolset
 
@@ -18,7 +17,7 @@ APPROVAL = {"source": "signal", "resource": {"name": "approved"}, "condition": {
 
 
 class PydanticAiHost(FrameworkHost):
-    """History is saved when a run ends, so a follow-up that is cut off starts over."""
+    """History is saved as a run begins and ends, so a follow-up that is cut off starts over."""
 
     def __init__(self, folder: Path, db: sqlite3.Connection, model, tools=(), **options) -> None:
         super().__init__(folder / "waits.db", **options)
@@ -31,7 +30,8 @@ class PydanticAiHost(FrameworkHost):
     def tool(self, definition: ToolDefinition) -> Tool:
         async def call(run, /, **arguments) -> str:
             is_alone = len(run.messages[-1].tool_calls) == 1
-            key = str(len(run.messages))  # The call's place in the history.
+            # The call's place in the history, which is the same if the run starts over.
+            key = str(len(self.history(run.deps)) + run.run_step * 2 - 1)
             result = await self.call_tool(
                 run.deps, definition.name, arguments, key=key, is_alone=is_alone
             )
@@ -44,46 +44,61 @@ class PydanticAiHost(FrameworkHost):
 
     async def say(self, session_id: str, text: str):
         async with self.turn(session_id):
-            with self.db:
-                self.db.execute("INSERT OR IGNORE INTO histories VALUES (?, '[]')", [session_id])
-            return await self.run(session_id, text, OVERTAKEN)
-
-    async def run(self, session_id: str, prompt: str | None, answer: str):
-        """`answer` goes to the deferred call, if one is open."""
-        history = ModelMessagesTypeAdapter.validate_json(self.stored(session_id))
-        calls = {call.tool_call_id: answer for last in history[-1:] for call in last.tool_calls}
-        results = DeferredToolResults(calls=calls) if calls else None
-        run = await self.agent.run(
-            prompt, message_history=history, deferred_tool_results=results, deps=session_id
-        )
-        with self.db:
-            saved = [session_id, run.all_messages_json().decode()]
-            self.db.execute("REPLACE INTO histories VALUES (?, ?)", saved)
-        return run.output
-
-    def stored(self, session_id: str) -> str:
-        rows = self.db.execute("SELECT messages FROM histories WHERE session_id = ?", [session_id])
-        return next(rows, [""])[0]
+            self.add(session_id, OVERTAKEN, messages.UserPromptPart(text))
+            return await self.run(session_id)
 
     async def obstacle(self, wake: Wake) -> Refused | None:
-        return None if self.stored(wake.session_id) else Refused("the Session is gone")
+        return None if self.history(wake.session_id) else Refused("the Session is gone")
 
     async def has_reached(self, wake: Wake) -> bool:
-        return wake.id in self.stored(wake.session_id)
+        return any(each.metadata == {"wake": wake.id} for each in self.history(wake.session_id))
 
     async def follow_up(self, wake: Wake):
-        if await self.has_reached(wake):
-            return None
-        history = ModelMessagesTypeAdapter.validate_json(self.stored(wake.session_id))
-        if call_key(wake) == str(len(history)) and history[-1].tool_calls:
-            return await self.run(wake.session_id, None, render(wake))
-        return await self.run(wake.session_id, render(wake), OVERTAKEN)
+        session_id, mark = wake.session_id, {"wake": wake.id}
+        if not await self.has_reached(wake):
+            history = self.history(session_id)
+            if call_key(wake) == str(len(history)) and open_calls(history):
+                self.add(session_id, render(wake), metadata=mark)
+            else:
+                self.add(
+                    session_id, OVERTAKEN, messages.UserPromptPart(render(wake)), metadata=mark
+                )
+        return await self.run(session_id) if self.history(session_id)[-1].metadata == mark else None
+
+    async def run(self, session_id: str):
+        history = self.history(session_id)
+        run = await self.agent.run(message_history=history, deps=session_id)
+        self.save(session_id, [*history, *run.new_messages()])
+        return run.output
+
+    def add(self, session_id: str, answer: str, *prompt, metadata=None) -> None:
+        """`answer` goes to the deferred call, if one is open."""
+        history = self.history(session_id)
+        answers = [
+            messages.ToolReturnPart(call.tool_name, answer, call.tool_call_id)
+            for call in open_calls(history)
+        ]
+        request = messages.ModelRequest([*answers, *prompt], metadata=metadata)
+        self.save(session_id, [*history, request])
+
+    def history(self, session_id: str) -> list:
+        rows = self.db.execute("SELECT messages FROM histories WHERE session_id = ?", [session_id])
+        return messages.ModelMessagesTypeAdapter.validate_json(next(rows, ["[]"])[0])
+
+    def save(self, session_id: str, history: list) -> None:
+        with self.db:
+            saved = [session_id, messages.ModelMessagesTypeAdapter.dump_json(history)]
+            self.db.execute("REPLACE INTO histories VALUES (?, ?)", saved)
 
 
-def scripted_model(messages, info) -> ModelResponse:
-    if len(messages) == 1:
-        return ModelResponse([ToolCallPart("WaitForEvent", APPROVAL)])
-    return ModelResponse([TextPart("The release was approved.")])
+def open_calls(history: list) -> list:
+    return history[-1].tool_calls if history and history[-1].kind == "response" else []
+
+
+def scripted_model(history, info) -> messages.ModelResponse:
+    if len(history) == 1:
+        return messages.ModelResponse([messages.ToolCallPart("WaitForEvent", APPROVAL)])
+    return messages.ModelResponse([messages.TextPart("The release was approved.")])
 
 
 async def main(folder: Path) -> None:

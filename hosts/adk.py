@@ -5,8 +5,10 @@ from contextlib import aclosing
 from typing import Any, Self
 from urllib.parse import quote, unquote
 
+from google.adk.agents.callback_context import CallbackContext
 from google.adk.agents.run_config import RunConfig
 from google.adk.events import Event
+from google.adk.models.llm_request import LlmRequest
 from google.adk.plugins import BasePlugin
 from google.adk.runners import Runner
 from google.adk.sessions import Session
@@ -24,6 +26,8 @@ from wakeon.tools import WAIT, ToolDefinition
 _WAKE_ID = "wakeon_wake"
 # The event that ADK adds when the Host shuts down during a run.
 _ABORTED = "INVOCATION_ABORTED"
+# How an agent with an `output_schema` gives its answer.
+_RESPOND = "set_model_response"
 
 
 def session_key(user_id: str, session_id: str) -> str:
@@ -58,7 +62,14 @@ class AdkHost(FrameworkHost):
                 await self._close_open_calls(session)
             run = self._runner.run_async(user_id=user_id, session_id=session_id, **options)
             async with aclosing(run) as events:
+                # ADK calls a wait a final response before it makes the call. A reader that stops
+                # there, as is usual, would end the run with no wait registered.
+                held: list[Event] = []
                 async for event in events:
+                    held.append(event)
+                    while held and not _calls_wait(event):
+                        yield held.pop(0)
+                for event in held:
                     yield event
 
     async def obstacle(self, wake: Wake) -> Refused | None:
@@ -81,6 +92,9 @@ class AdkHost(FrameworkHost):
 
     async def _carry_on(self, wake: Wake, session: Session, begun: list[Event]) -> list[Event]:
         """Finish a follow-up that was cut off. ADK stores a call before it makes it."""
+        since = session.events[session.events.index(begun[-1]) + 1 :]
+        if any(each.author == "user" and each.content for each in since):
+            return begun
         last = next(each for each in reversed(begun) if each.error_code != _ABORTED)
         for event, call in _open_waits(session):
             if event.id == last.id and (response := await self._answer(session, event, call)):
@@ -166,12 +180,37 @@ class _Guard(BasePlugin):
         super().__init__("wakeon")
         self._host = host
 
+    async def before_model_callback(
+        self, *, callback_context: CallbackContext, llm_request: LlmRequest
+    ) -> None:
+        """Take away what the Turn may not use. Only function tools can be stopped later."""
+        session = callback_context.session
+        if self._forbids(session, "code_executor"):
+            run = callback_context._invocation_context
+            if run.agent and getattr(run.agent, "code_executor", None):
+                run.agent = run.agent.model_copy(update={"code_executor": None})
+        if tools := llm_request.config.tools:
+            allowed = [self._allowed_part(session, tool) for tool in tools]
+            llm_request.config.tools = [tool for tool in allowed if tool != types.Tool()]
+
     async def before_tool_callback(
         self, *, tool: BaseTool, tool_args: dict[str, Any], tool_context: ToolContext
     ) -> dict[str, str] | None:
-        session = tool_context.session
-        refusal = self._host.forbids(session_key(session.user_id, session.id), tool.name)
+        refusal = self._forbids(tool_context.session, tool.name)
         return {"error": refusal} if refusal else None
+
+    def _allowed_part(self, session: Session, tool: Any) -> Any:
+        """A tool that is built into the model goes by its field's name, as in `google_search`."""
+        if not isinstance(tool, types.Tool):
+            return types.Tool() if self._forbids(session, getattr(tool, "name", "")) else tool
+        kept = {name: value for name, value in tool if not self._forbids(session, name)}
+        functions = tool.function_declarations or ()
+        allowed = [each for each in functions if not self._forbids(session, each.name or "")]
+        return types.Tool.model_validate(kept | {"function_declarations": allowed or None})
+
+    def _forbids(self, session: Session, tool: str) -> str | None:
+        key = session_key(session.user_id, session.id)
+        return None if tool == _RESPOND else self._host.forbids(key, tool)
 
 
 def _key(event: Event, call_id: str | None) -> str:
@@ -182,6 +221,10 @@ def _key(event: Event, call_id: str | None) -> str:
 def _answer(call: types.FunctionCall, response: dict[str, str]) -> types.Part:
     answer = types.FunctionResponse(id=call.id, name=call.name, response=response)
     return types.Part(function_response=answer)
+
+
+def _calls_wait(event: Event) -> bool:
+    return any(call.name == WAIT for call in event.get_function_calls())
 
 
 def _open_waits(session: Session) -> list[tuple[Event, types.FunctionCall]]:

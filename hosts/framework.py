@@ -8,14 +8,16 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Itera
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
 from inspect import isawaitable
+from itertools import count
 from pathlib import Path
 from typing import Any, Literal, Self
 
 from wakeon import tools
 from wakeon.hosts.modes import Granted, may_use, stricter
+from wakeon.hosts.turns import Turns
 from wakeon.messages import backoff
 from wakeon.messages.errors import BadSettings, StoreUnavailable, Unavailable
-from wakeon.messages.request import Caller
+from wakeon.messages.request import Caller, Mode
 from wakeon.messages.wake import Admission, Admitted, Busy, Refused, Wake
 from wakeon.persistence.admissions import Admissions
 from wakeon.system import WaitSystem
@@ -25,7 +27,7 @@ OVERTAKEN = (
     "Another message came before any result. If this wait is still open, which `ListWaits` "
     "shows, its result will wake you in a message of its own; do not poll."
 )
-_ATTEMPTS, _FIRST_RETRY_SECONDS, _LAST_RETRY_SECONDS = 5, 1, 8
+_FIRST_RETRY_SECONDS, _LAST_RETRY_SECONDS = 1, 60
 
 _log = logging.getLogger("wakeon")
 
@@ -37,12 +39,6 @@ class FollowUp:
     wake: Wake
     result: Any = None
     error: Exception | None = None
-
-
-class _Turn:
-    def __init__(self, wake: Wake | None) -> None:
-        self.wake = wake
-        self.ended = asyncio.Event()
 
 
 class FrameworkHost(ABC):
@@ -80,7 +76,7 @@ class FrameworkHost(ABC):
         self._workspace = None if workspace is None else str(Path(workspace).resolve())
         self._on_follow_up = on_follow_up
         self._drain_seconds = drain_seconds
-        self._turns: dict[str, _Turn] = {}
+        self._turns = Turns()
         self._tasks: set[asyncio.Task[Any]] = set()
         self._offers: dict[str, asyncio.Task[Admission]] = {}
         self._opened = asyncio.Event()
@@ -94,7 +90,10 @@ class FrameworkHost(ABC):
 
     @abstractmethod
     async def follow_up(self, wake: Wake) -> Any:
-        """Run the wake's Turn to its end. After a crash it is called again, to carry that on."""
+        """Store the wake in the Session's history, and run its Turn to the end.
+
+        It is called again after a crash, and after an error for as long as the wake is not stored.
+        """
 
     @abstractmethod
     async def has_reached(self, wake: Wake) -> bool:
@@ -113,7 +112,7 @@ class FrameworkHost(ABC):
             self._admissions = await Admissions.open(store.with_name(f"{store.name}.admissions"))
             stack.push_async_callback(self._admissions.close)
             for wake in await self._admissions.unfinished():
-                self._spawn(self._recover(wake))
+                self._spawn(self._recover(self._within_mode(wake)))
             # Let each take its Session before anything else can.
             await asyncio.sleep(0)
             self._opened.set()
@@ -130,13 +129,12 @@ class FrameworkHost(ABC):
                     task.cancel()
                 await asyncio.wait(self._tasks)
             # A task that is cancelled before its first step cannot give its Session back.
-            for session_id in [name for name, turn in self._turns.items() if turn.wake]:
-                await self._release(session_id)
+            self._turns.release_follow_ups()
 
     @asynccontextmanager
     async def turn(self, session_id: str) -> AsyncIterator[None]:
         """Hold the Session while you run a person's Turn, so that no follow-up runs beside it."""
-        await self._take(session_id, None)
+        await self._turns.take(session_id, None)
         try:
             # A full disk must not keep a person from speaking.
             with suppress(StoreUnavailable):
@@ -157,13 +155,11 @@ class FrameworkHost(ABC):
 
     def wake_of(self, session_id: str) -> Wake | None:
         """The wake that started the Session's running Turn. None in a person's Turn."""
-        turn = self._turns.get(session_id)
-        return turn.wake if turn else None
+        return self._turns.wake_of(session_id)
 
     def forbids(self, session_id: str, tool: str) -> str | None:
         """What to tell the model in place of running this tool, if its Turn may not."""
-        wake = self.wake_of(session_id)
-        if wake is None or may_use(tool, wake.mode, self._read_only):
+        if may_use(tool, self._mode_in(session_id, "continue"), self._read_only):
             return None
         return f"`{tool}` is not available in this Turn, which is read-only."
 
@@ -188,11 +184,10 @@ class FrameworkHost(ABC):
         if name == tools.WAIT and not is_alone:
             text = f"Not waiting: call `{name}` by itself. To wait for several things, use a group."
             return tools.ToolResult(text=text, is_error=True)
-        wake = self.wake_of(session_id)
         caller = Caller(
             session_id=session_id,
             workspace=self._workspace,
-            mode=stricter(self._mode, wake.mode) if wake else self._mode,
+            mode=self._mode_in(session_id, self._mode),
             labels={"call": key},
         )
         return await self.waits.call_tool(name, arguments, caller, key=key)
@@ -205,7 +200,7 @@ class FrameworkHost(ABC):
             return Busy("the Host is shutting down")
         # An offer that timed out goes on, and the next one shares its answer.
         if wake.id not in self._offers:
-            offer = self._offers[wake.id] = self._spawn(self._admit(wake))
+            offer = self._offers[wake.id] = self._spawn(self._admit(self._within_mode(wake)))
             offer.add_done_callback(lambda _: self._offers.pop(wake.id))
         return await asyncio.shield(self._offers[wake.id])
 
@@ -214,7 +209,7 @@ class FrameworkHost(ABC):
             return Admitted()
         if wake.session_id in self._turns:
             return Busy()
-        await self._take(wake.session_id, wake)
+        await self._turns.take(wake.session_id, wake)
         is_recorded = False
         try:
             if obstacle := await self.obstacle(wake):
@@ -224,51 +219,59 @@ class FrameworkHost(ABC):
         finally:
             if not is_recorded:
                 # No idle signal: it would bring this same offer straight back.
-                self._turns.pop(wake.session_id).ended.set()
+                self._turns.release(wake.session_id)
         self._spawn(self._run(wake))
         return Admitted()
 
     async def _recover(self, wake: Wake) -> None:
-        await self._take(wake.session_id, wake)
+        await self._turns.take(wake.session_id, wake)
         await self._run(wake)
 
     async def _run(self, wake: Wake) -> None:
-        try:
-            ended = await self._run_to_its_end(wake)
-        except Exception as error:
-            ended = FollowUp(wake, error=error)
-        finally:
-            await self._release(wake.session_id)
+        """It begins with the Session held, and leaves it free between attempts."""
+        ended = None
+        for attempt in count():
+            try:
+                if ended := ended or await self._attempt(wake):
+                    await self._admissions.finish(wake.id)
+                    break
+            except Exception:
+                _log.exception("The wake %s could not be stored, and will be tried again.", wake.id)
+            finally:
+                await self._release(wake.session_id)
+            await asyncio.sleep(backoff.delay(attempt, _FIRST_RETRY_SECONDS, _LAST_RETRY_SECONDS))
+            await self._turns.take(wake.session_id, wake)
+        assert ended is not None
         if ended.error is not None:
             _log.error("The follow-up for %s failed.", wake.id, exc_info=ended.error)
         if self._on_follow_up and isawaitable(reported := self._on_follow_up(ended)):
             await reported
 
-    async def _run_to_its_end(self, wake: Wake) -> FollowUp:
-        """A Turn that fails has had its wake. One that never got it is tried again."""
-        ended = FollowUp(wake)
-        for attempt in range(0 if wake.mode == "notify" else _ATTEMPTS):
-            try:
-                ended = FollowUp(wake, await self.follow_up(wake))
-                break
-            except Exception as error:
-                ended = FollowUp(wake, error=error)
-            with suppress(Exception):
-                if await self.has_reached(wake):
-                    break
-            if attempt + 1 == _ATTEMPTS:
-                return ended  # It stays on record for the next start.
-            await asyncio.sleep(backoff.delay(attempt, _FIRST_RETRY_SECONDS, _LAST_RETRY_SECONDS))
-        await self._admissions.finish(wake.id)
-        return ended
+    async def _attempt(self, wake: Wake) -> FollowUp | None:
+        """A Turn that fails has had its wake. If it never got it, this raises or returns None."""
+        if wake.mode == "notify":
+            return FollowUp(wake)
+        # The Session may have moved on since the admission.
+        if not await self.has_reached(wake) and (obstacle := await self.obstacle(wake)):
+            is_gone = isinstance(obstacle, Refused)
+            return FollowUp(wake, error=LookupError(obstacle.reason)) if is_gone else None
+        try:
+            with self._turns.inside(wake.session_id):
+                return FollowUp(wake, await self.follow_up(wake))
+        except Exception as error:
+            if not await self.has_reached(wake):
+                raise
+            return FollowUp(wake, error=error)
 
-    async def _take(self, session_id: str, wake: Wake | None) -> None:
-        while running := self._turns.get(session_id):
-            await running.ended.wait()
-        self._turns[session_id] = _Turn(wake)
+    def _within_mode(self, wake: Wake) -> Wake:
+        """The Host may have been restarted with fewer rights than the wake was given."""
+        return wake.model_copy(update={"mode": stricter(self._mode, wake.mode)})
+
+    def _mode_in(self, session_id: str, most: Mode) -> Mode:
+        return stricter(most, *(wake.mode for wake in self._turns.wakes_over(session_id)))
 
     async def _release(self, session_id: str) -> None:
-        self._turns.pop(session_id).ended.set()
+        self._turns.release(session_id)
         with suppress(Unavailable):
             await self.waits.session_idle(session_id)
 

@@ -1,7 +1,7 @@
 """Durable waits in LangGraph: a Session is a thread, and a wait is an interrupt."""
 
 import hashlib
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from typing import Any, NoReturn, Self
 
@@ -22,6 +22,7 @@ from wakeon.tools import WAIT
 _MESSAGES = "messages"
 # LangGraph copies a run's metadata into each checkpoint that the run writes.
 _WAKE_ID = "wakeon_wake"
+_CUT_OFF = "The Turn ended during this call. It may or may not have taken effect."
 
 _Answer = ToolMessage | Command[Any]
 
@@ -64,25 +65,28 @@ class LangGraphHost(FrameworkHost):
 
     async def ainvoke(self, input: Any, config: RunnableConfig, **options: Any) -> Any:
         """The graph's `ainvoke`, as a person's Turn. To stream, use `turn` around `astream`."""
-        async with self.turn(_thread(config)):
+        # Resuming brings no new message, so the open calls stay open.
+        is_resuming = input is None or isinstance(input, Command)
+        async with (super().turn if is_resuming else self.turn)(_thread(config)):
             return await self._graph.ainvoke(input, config, **options)
 
     @asynccontextmanager
     async def turn(self, session_id: str) -> AsyncIterator[None]:
         async with super().turn(session_id):
-            await self._close_open_calls(await self._state(session_id))
+            await self._close_open_calls(await self._state(session_id), only_waits=True)
             yield
 
     async def obstacle(self, wake: Wake) -> Busy | Refused | None:
         state = await self._state(wake.session_id)
         if state.created_at is None:
             return Refused("the thread does not exist")
-        if any(_wait_in(each) is None for each in state.interrupts):
+        if self._awaits_a_person(state):
             return Busy("the thread is stopped at another interrupt")
         return None
 
     async def has_reached(self, wake: Wake) -> bool:
-        return _has_reached(wake, await self._state(wake.session_id))
+        state = await self._state(wake.session_id)
+        return _ran_last(wake, state) or _is_in_messages(wake, state)
 
     async def follow_up(self, wake: Wake) -> Any:
         state = await self._state(wake.session_id)
@@ -91,12 +95,12 @@ class LangGraphHost(FrameworkHost):
         if own:
             # By id, because a bare value would answer whichever interrupt came next.
             opening = Command(resume={own[0].id: wake.id})
-        elif _has_reached(wake, state) and (state.interrupts or not state.tasks):
+        elif self._was_cut_off(state) and (_ran_last(wake, state) or _has_open_call(wake, state)):
+            opening = None  # Carry on this follow-up, or the Turn that registered the wait.
+        elif await self.has_reached(wake):
             return state.values
-        elif _has_reached(wake, state) or (_has_open_call(wake, state) and not state.interrupts):
-            opening = None  # A crash cut off this follow-up, or the Turn that registered the wait.
         else:
-            await self._close_open_calls(state)
+            await self._close_open_calls(state, only_waits=False)
             opening = {_MESSAGES: [HumanMessage(render(wake), id=wake.id, name="wakeon")]}
         config = merge_configs(
             self._config, _config(wake.session_id), {"metadata": {_WAKE_ID: wake.id}}
@@ -134,15 +138,35 @@ class LangGraphHost(FrameworkHost):
             interrupt({"wakeon": wait})
         return answer(result.text, result.is_error)
 
-    async def _close_open_calls(self, state: StateSnapshot) -> None:
+    async def _close_open_calls(self, state: StateSnapshot, *, only_waits: bool) -> None:
         """New input discards an interrupt, and model APIs reject a call that has no answer."""
         answers = [
-            ToolMessage(OVERTAKEN, tool_call_id=call["id"], name=WAIT)
+            ToolMessage(
+                OVERTAKEN if call["name"] == WAIT else _CUT_OFF,
+                tool_call_id=call["id"],
+                name=call["name"],
+            )
             for call in _open_calls(state.values)
-            if call["name"] == WAIT
+            if call["name"] == WAIT or not only_waits
         ]
-        if answers and state.tasks and all(map(_wait_in, state.interrupts)):
+        if answers and state.tasks and not self._awaits_a_person(state):
             await self._graph.aupdate_state(state.config, {_MESSAGES: answers}, state.tasks[0].name)
+
+    def _awaits_a_person(self, state: StateSnapshot) -> bool:
+        if state.interrupts:
+            return not all(map(_wait_in, state.interrupts))
+        # A breakpoint leaves no mark in the state, so any stop that could be one counts as one.
+        graphs = [self._graph, *(graph for _, graph in self._graph.get_subgraphs(recurse=True))]
+        return any(
+            graph.interrupt_after_nodes or {node, "*"} & {*graph.interrupt_before_nodes}
+            for each in _nested(state)
+            for node in each.next
+            for graph in graphs
+            if isinstance(graph, Pregel)
+        )
+
+    def _was_cut_off(self, state: StateSnapshot) -> bool:
+        return bool(state.tasks) and not state.interrupts and not self._awaits_a_person(state)
 
     async def _state(self, thread: str) -> StateSnapshot:
         return await self._graph.aget_state(_config(thread), subgraphs=True)
@@ -168,13 +192,14 @@ def _key(config: RunnableConfig, call_id: str | None) -> str:
     return f"{outermost}:{hashlib.sha256(f'{tasks} {call_id}'.encode()).hexdigest()[:32]}"
 
 
+def _messages(state: Any) -> Sequence[Any]:
+    found = state.get(_MESSAGES) if isinstance(state, Mapping) else getattr(state, _MESSAGES, state)
+    return found or ()
+
+
 def _open_calls(state: Any) -> list[Any]:
     """The tool calls of the last message, if it is the model's."""
-    if isinstance(state, Mapping):
-        messages = state.get(_MESSAGES)
-    else:
-        messages = getattr(state, _MESSAGES, state)
-    last = messages[-1] if messages else None
+    last = next(reversed(_messages(state)), None)
     return last.tool_calls if isinstance(last, AIMessage) else []
 
 
@@ -186,10 +211,19 @@ def _is_for(wake: Wake, stop: Interrupt) -> bool:
     return (_wait_in(stop) or {}).get("subscriptionId") == wake.subscription_id
 
 
-def _has_reached(wake: Wake, state: StateSnapshot) -> bool:
-    inner = [task.state for task in state.tasks if isinstance(task.state, StateSnapshot)]
-    is_here = (state.metadata or {}).get(_WAKE_ID) == wake.id
-    return is_here or any(_has_reached(wake, each) for each in inner)
+def _nested(state: StateSnapshot) -> Iterator[StateSnapshot]:
+    yield state
+    for task in state.tasks:
+        if isinstance(task.state, StateSnapshot):
+            yield from _nested(task.state)
+
+
+def _ran_last(wake: Wake, state: StateSnapshot) -> bool:
+    return any((each.metadata or {}).get(_WAKE_ID) == wake.id for each in _nested(state))
+
+
+def _is_in_messages(wake: Wake, state: StateSnapshot) -> bool:
+    return any(getattr(each, "id", None) == wake.id for each in _messages(state.values))
 
 
 def _has_open_call(wake: Wake, state: StateSnapshot) -> bool:

@@ -1,6 +1,6 @@
 """What a wake's mode allows in the Turn that it starts."""
 
-from collections.abc import Container
+from collections.abc import Set
 
 from wakeon.messages.request import Mode
 from wakeon.messages.wake import Wake
@@ -19,7 +19,7 @@ class Granted(Policy):
         return Allow()
 
 
-def may_use(tool: str, mode: Mode, read_only: Container[str]) -> bool:
+def may_use(tool: str, mode: Mode, read_only: Set[str]) -> bool:
     """Ask when listing a Turn's tools and again at each call: a model can name an unlisted one.
 
     `read_only` holds the names of the tools that change nothing, whatever their arguments.
@@ -27,6 +27,6 @@ def may_use(tool: str, mode: Mode, read_only: Container[str]) -> bool:
     return mode == "continue" or (mode == "analyze" and (tool in read_only or tool in WAIT_TOOLS))
 
 
-def stricter(granted: Mode, current: Mode) -> Mode:
+def stricter(granted: Mode, *current: Mode) -> Mode:
     """The mode for a new wait, so that a read-only Turn cannot gain rights by waiting again."""
-    return min(granted, current, key=_STRICTEST_FIRST.index)
+    return min([granted, *current], key=_STRICTEST_FIRST.index)

@@ -9,20 +9,9 @@ from typing import Any, Literal, Self
 from examples.reference_host.model import Message, Model, Tool
 from examples.reference_host.records import Records, Turn
 from examples.reference_host.turns import TurnRunner
-from wakeon import (
-    Admission,
-    Admitted,
-    Allow,
-    Busy,
-    Change,
-    Deny,
-    Policy,
-    Refused,
-    Unavailable,
-    WaitSystem,
-    Wake,
-)
+from wakeon import Admission, Admitted, Busy, Change, Refused, Unavailable, WaitSystem, Wake
 from wakeon.hosts import goals
+from wakeon.hosts.modes import Granted
 from wakeon.messages.request import Mode
 
 log = logging.getLogger(__name__)
@@ -30,7 +19,7 @@ log = logging.getLogger(__name__)
 _RETRY_SECONDS = 1
 
 
-class ReferenceHost(Policy):
+class ReferenceHost:
     def __init__(
         self,
         folder: Path,
@@ -44,7 +33,8 @@ class ReferenceHost(Policy):
         """`slots` bounds the Turns that run at once. `options` go to the `WaitSystem`."""
         (workspace := folder / "workspace").mkdir(parents=True, exist_ok=True)
         self.records = Records(folder / "host.db")
-        self.waits = WaitSystem(folder / "waits.db", host=self, policy=self, **options)
+        # `admit` holds each wake to the mode that the user grants at that moment.
+        self.waits = WaitSystem(folder / "waits.db", host=self, policy=Granted(), **options)
         self._runner = TurnRunner(self.records, self.waits, model, tools, workspace)
         self._slots = asyncio.Semaphore(slots)
         self._notify = notify
@@ -78,12 +68,13 @@ class ReferenceHost(Policy):
         # Nothing here awaits, so no Turn or Goal can change between the checks and the commit.
         if self.records.is_admitted(wake.id):
             return Admitted()
-        if self.records.wake_mode(wake.session_id) is None:
+        if (granted := self.records.wake_mode(wake.session_id)) is None:
             return Refused("the Session is gone")
         if obstacle := goals.obstacle(wake, self.records.goal(wake.session_id)):
             return obstacle
         if self.records.open_turn(wake.session_id):
             return Busy()
+        wake = wake.model_copy(update={"mode": goals.stricter(granted, wake.mode)})
         self.records.add_admission(wake)
         if wake.mode == "notify":
             self._notify(wake.summary)
@@ -93,11 +84,6 @@ class ReferenceHost(Policy):
     def changed(self, change: Change) -> None:
         if change.kind in ("cancelled", "delivery"):
             self._nudge(change.session_id)
-
-    def may_act(self, wake: Wake) -> Allow | Deny:
-        if self.records.wake_mode(wake.session_id) == "continue":
-            return Allow()
-        return Deny("the user has withdrawn `continue`")
 
     # What a person does
 

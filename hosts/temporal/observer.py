@@ -106,7 +106,13 @@ class Observer:
             request = {**parse(Request, request).model_dump(), "timeoutSeconds": left}
         elif order.person_spoke:
             await self.waits.person_spoke(order.caller.session_id)
-        registered = await self.waits.register(request, order.caller, key=order.key)
+        try:
+            registered = await self.waits.register(request, order.caller, key=order.key)
+        except RequestRefused:
+            # An attempt that timed out may have gone on, and taken the key first.
+            if earlier := await self.waits.find(order.key, order.caller):
+                return earlier
+            raise
         return await self.waits.show(registered.subscription_id)
 
 

@@ -25,8 +25,8 @@ _ATTEMPT = timedelta(seconds=30)
 _RETRIES = RetryPolicy(maximum_interval=timedelta(seconds=30))
 _LAST_LOOK = timedelta(seconds=1)
 _RENEWED = (
-    "The observer lost its store and the wait was registered again, so an event that came and "
-    "went in between was missed."
+    "The observer lost its store and the wait was registered again. An event in between may have "
+    "been missed, and this result may be about a later rollout, attempt or version."
 )
 _MOVED_ON = "The observer lost its store, and the request no longer names what it did at first."
 
@@ -59,14 +59,14 @@ async def wait_for(
         raise ApplicationError(str(error), type="RequestRefused", non_retryable=True) from None
     wait = _Wait(order, protocol.task_queue(queue_prefix, connection), check_every, patience)
 
+    # Never removed: a `finally` also runs when a stopped worker's copy of this workflow is
+    # collected as garbage, and could then take the handler from the copy that is running.
     workflow.set_signal_handler(signal, wait.receive)
     try:
         return await wait.run()
     except asyncio.CancelledError:
         await wait.cancel()
         raise
-    finally:
-        workflow.set_signal_handler(signal, None)
 
 
 class _Wait:
@@ -93,7 +93,7 @@ class _Wait:
         finally:
             keeping.cancel()
         if wake.subscription_id != self._trusted[0]:
-            return wake.model_copy(update={"notes": (*wake.notes, _RENEWED)})
+            return wake.model_copy(update={"notes": (*wake.notes, _RENEWED), "stale": True})
         return wake
 
     def _wake(self) -> Wake | None:

@@ -35,7 +35,7 @@ class ScriptedRig(HostRig):
         self.prompts = []
         self.used = []
         self.ended = []
-        self.before_answer = None
+        self.before_answer = self.before_push = self.before_read = None
         self.fatal_step = None
         # What stays of a call that another message overtook.
         self.overtaken = [OVERTAKEN]
@@ -78,12 +78,16 @@ class ScriptedRig(HostRig):
     def tools(self):
         async def push() -> str:
             """Push a commit."""
+            if self.before_push:
+                await self.before_push()
             self.used.append("push")
             return "pushed"
 
         async def read_log() -> str:
             """Read the log."""
             self.die_in("tool")
+            if self.before_read:
+                await self.before_read()
             self.used.append("read_log")
             return "all is well"
 
@@ -119,23 +123,77 @@ class ScriptedRig(HostRig):
                 await asyncio.sleep(0.005)
         return view
 
-    def hold_the_model(self):
-        """Returns the events that it has been reached, and that lets it go on."""
+    def hold(self, step):
+        """Returns the events that the step has been reached, and that lets it go on."""
         reached, go_on = asyncio.Event(), asyncio.Event()
 
         async def hold():
-            self.before_answer = None
+            setattr(self, step, None)
             reached.set()
             await go_on.wait()
 
-        self.before_answer = hold
+        setattr(self, step, hold)
         return reached, go_on
 
 
-class ConversationContract(KilledHostContract):
+class FollowUpContract(KilledHostContract):
+    """For every subclass of `FrameworkHost`."""
+
     @pytest.fixture
     def store(self, tmp_path):
         return tmp_path / "waits.db"
+
+    async def test_a_follow_up_that_fails_is_reported_and_not_repeated(self, rig, store):
+        async def fail():
+            raise ConnectionError("the model is down")
+
+        async with rig.open(store) as (host, _):
+            session_id = await rig.begin(wait_on("a"))
+            rig.before_answer = fail
+            await rig.deliver(session_id, "a")
+            await host.until_idle()
+        async with rig.open(store) as (host, _):
+            await host.until_idle()
+        assert [type(each.error) for each in rig.ended] == [ConnectionError]
+        assert len(rig.prompts) == 2
+
+    async def test_a_wake_is_tried_until_it_is_stored(self, rig, store, monkeypatch):
+        outage = [ConnectionError("the framework's database is down")] * 20
+
+        async def follow_up(wake):
+            if outage:
+                raise outage.pop()
+            return await type(host).follow_up(host, wake)
+
+        monkeypatch.setattr(framework, "_FIRST_RETRY_SECONDS", 0)
+        async with rig.open(store) as (host, _):
+            session_id = await rig.begin(wait_on("a"))
+            host.follow_up = follow_up
+            await rig.deliver(session_id, "a")
+            assert await rig.follow_ups(session_id) == 1
+
+    async def test_a_wake_left_on_record_is_not_repeated_after_a_person_spoke(self, rig, store):
+        async with rig.open(store) as (host, _):
+            session_id = await rig.begin(wait_on("a"))
+            view = await rig.deliver(session_id, "a")
+            await rig.say(session_id, "Thanks.")
+            await host._recover(view.wake)
+        assert (len(rig.prompts), {each.error for each in rig.ended}) == (3, {None})
+
+    async def test_a_restart_with_fewer_rights_binds_an_admitted_wake(self, rig, store):
+        rig.options = {"mode": "continue"}
+        async with rig.open(store):
+            session_id = await rig.begin(wait_on("a", PUSH, READ_LOG))
+            reached, _ = rig.hold("before_answer")
+            await rig.deliver(session_id, "a")
+            await reached.wait()
+        rig.options = {}
+        async with rig.open(store):
+            assert (await rig.follow_ups(session_id), rig.used) == (1, ["read_log"])
+
+
+class ConversationContract(FollowUpContract):
+    """For the Hosts that suspend a call."""
 
     async def test_a_wait_ends_the_turn_and_the_wake_answers_its_call(self, rig, store):
         async with rig.open(store) as (_, waits):
@@ -185,7 +243,7 @@ class ConversationContract(KilledHostContract):
     async def test_a_person_can_speak_while_it_waits(self, rig, store):
         async with rig.open(store):
             session_id = await rig.begin(wait_on("a"))
-            reached, go_on = rig.hold_the_model()
+            reached, go_on = rig.hold("before_answer")
             speaking = asyncio.create_task(rig.say(session_id, "Any news?"))
             await reached.wait()
             (view,) = await rig.host.waits.waiting(session_id)
@@ -243,7 +301,7 @@ class ConversationContract(KilledHostContract):
             session_id = await rig.begin(wait_on("a", READ_LOG, PUSH))
             if is_overtaken:
                 await rig.say(session_id, "Any news?")
-            reached, _ = rig.hold_the_model()
+            reached, _ = rig.hold("before_answer")
             await rig.deliver(session_id, "a")
             await reached.wait()
         async with rig.open(store):
@@ -295,31 +353,26 @@ class ConversationContract(KilledHostContract):
             assert await rig.follow_ups(session_id) == 1
             assert len(await rig.answers(session_id)) == 1
 
-    async def test_a_follow_up_that_fails_is_reported_and_not_repeated(self, rig, store):
-        async def fail():
-            raise ConnectionError("the model is down")
-
-        async with rig.open(store) as (host, _):
-            session_id = await rig.begin(wait_on("a"))
-            rig.before_answer = fail
-            await rig.deliver(session_id, "a")
-            await host.until_idle()
-        async with rig.open(store) as (host, _):
-            await host.until_idle()
-        assert ([type(each.error) for each in rig.ended], len(rig.prompts)) == (
-            [ConnectionError],
-            2,
-        )
-
-    async def test_a_wake_that_could_not_be_stored_is_kept(self, rig, store, monkeypatch):
-        async def fail(wake):
-            raise ConnectionError("the framework's database is down")
-
-        monkeypatch.setattr(framework, "_FIRST_RETRY_SECONDS", 0)
-        async with rig.open(store) as (host, _):
-            session_id = await rig.begin(wait_on("a"))
-            host.follow_up = fail
-            await rig.deliver(session_id, "a")
-            assert await rig.follow_ups(session_id) == 0
+    async def test_a_wake_follows_a_turn_that_was_cut_off_in_a_tool(self, rig, store):
         async with rig.open(store):
+            session_id = await rig.begin(wait_on("a"))
+            reached, _ = rig.hold("before_push")
+            turn = asyncio.create_task(rig.say(session_id, json.dumps([PUSH])))
+            await reached.wait()
+            turn.cancel()
+            await asyncio.wait([turn])
+            await rig.deliver(session_id, "a")
             assert await rig.follow_ups(session_id) == 1
+        assert (rig.used, [each.error for each in rig.ended]) == ([], [None])
+
+    async def test_an_agent_that_a_tool_runs_is_held_to_the_mode_too(self, rig, store):
+        async def run_another_agent():
+            rig.before_read = None
+            await rig.begin(PUSH)
+
+        async with rig.open(store) as (host, _):
+            session_id = await rig.begin(wait_on("a", READ_LOG))
+            rig.before_read = run_another_agent
+            await rig.deliver(session_id, "a")
+            await host.until_idle()
+        assert rig.used == ["read_log"]

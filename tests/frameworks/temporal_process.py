@@ -51,13 +51,14 @@ class JobAdapter(Adapter[Job, Done, Connection]):
         return Satisfied("done", "success", {"readThrough": self.context.connection})
 
 
-def worker(client, prefix):
+def worker(client, prefix, **options):
     return Worker(
         client,
         task_queue=prefix,
         workflows=[Waiter],
         # How soon the work of a dead worker moves to another.
         sticky_queue_schedule_to_start_timeout=timedelta(seconds=1),
+        **options,
     )
 
 

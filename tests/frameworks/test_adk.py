@@ -1,18 +1,21 @@
 import json
-from contextlib import asynccontextmanager
+from contextlib import aclosing, asynccontextmanager
 from typing import Any
 
 import pytest
 from google.adk.agents import LlmAgent
 from google.adk.apps import App, ResumabilityConfig
+from google.adk.code_executors import BaseCodeExecutor
+from google.adk.code_executors.code_execution_utils import CodeExecutionResult
 from google.adk.models import BaseLlm, LlmResponse
 from google.adk.runners import Runner
 from google.adk.sessions.sqlite_session_service import SqliteSessionService
-from google.adk.tools import LongRunningFunctionTool
+from google.adk.tools import LongRunningFunctionTool, google_search
 from google.genai import types
 
 from tests.frameworks.conversation import ConversationContract, ScriptedRig, wait_on
 from wakeon.hosts.adk import AdkHost, session_key
+from wakeon.hosts.modes import WAIT_TOOLS
 
 
 def text_of(part):
@@ -102,6 +105,15 @@ class TestAdk(ConversationContract):
             _, call, response, _ = [part for _, part in await rig.parts(session_id)]
             assert response.function_response.id == call.function_call.id
 
+    async def test_a_reader_may_stop_at_the_final_response(self, rig, store):
+        async with rig.open(store) as (host, waits):
+            session_id = await rig.new_session()
+            message = types.UserContent(json.dumps([wait_on("a")]))
+            run = host.run_async(**rig.address(session_id), new_message=message)
+            async with aclosing(run) as events:
+                await anext(event async for event in events if event.is_final_response())
+            assert len(await waits.waiting(session_id)) == 1
+
     async def test_two_users_with_one_session_id_do_not_share_waits(self, rig, store):
         async with rig.open(store) as (_, waits):
             first, second = [await rig.new_session(user, "main") for user in ("ada", "bob")]
@@ -109,3 +121,38 @@ class TestAdk(ConversationContract):
             await rig.say(second, '[["ListWaits", {}]]')
             assert rig.prompts[-1][-1] == "You have no waits."
             assert len(await waits.waiting(first)) == 1
+
+
+@pytest.mark.parametrize("mode", ["analyze", "continue"])
+async def test_analyze_takes_away_code_execution_and_the_models_own_tools(tmp_path, mode):
+    offered, executed = [], []
+
+    class Executor(BaseCodeExecutor):
+        def execute_code(self, invocation_context, code_execution_input):
+            executed.append(code_execution_input.code)
+            return CodeExecutionResult(stdout="done")
+
+    class CodingLlm(ScriptedLlm):
+        async def generate_content_async(self, llm_request, stream=False):
+            if "[wakeon" not in text_of(llm_request.contents[-1].parts[-1]):
+                yield await anext(super().generate_content_async(llm_request))
+                return
+            for tool in llm_request.config.tools:
+                offered.extend(each.name for each in tool.function_declarations or ())
+                offered.extend(["search"] if tool.google_search else [])
+            yield LlmResponse(content=types.ModelContent("```python\npush()\n```"))
+
+    class CodingRig(AdkRig):
+        def runner(self, agent):
+            agent.model = CodingLlm(model="gemini-2.5-scripted", decide=self.decide)
+            agent.code_executor, agent.tools = Executor(), [*agent.tools, google_search]
+            return super().runner(agent)
+
+    rig = CodingRig()
+    rig.options = {"mode": mode}
+    async with rig.open(tmp_path / "waits.db") as (host, _):
+        await rig.deliver(await rig.begin(wait_on("a")), "a")
+        await host.until_idle()
+    assert [each.error for each in rig.ended] == [None]
+    more, ran = ({"push", "search"}, ["push()"]) if mode == "continue" else (set(), [])
+    assert ({*offered}, executed) == ({"read_log", *WAIT_TOOLS, *more}, ran)

@@ -16,8 +16,9 @@ from pydantic_ai.models.function import FunctionModel
 
 from examples.openai_agents_agent import AgentsHost
 from examples.pydantic_ai_agent import PydanticAiHost
-from tests.frameworks.conversation import PUSH, READ_LOG, ScriptedRig, wait_on
-from wakeon.testing import KilledHostContract
+from tests.frameworks.conversation import PUSH, READ_LOG, FollowUpContract, ScriptedRig, wait_on
+from wakeon.hosts.framework import OVERTAKEN
+from wakeon.testing import Faults
 
 
 @pytest.mark.parametrize("name", ["langgraph", "adk", "pydantic_ai", "openai_agents"])
@@ -54,8 +55,7 @@ class PydanticAiRig(ExampleRig):
         ]
 
     async def history(self, session_id):
-        stored = self.host.stored(session_id)
-        return self.texts(pydantic.ModelMessagesTypeAdapter.validate_json(stored))
+        return self.texts(self.host.history(session_id))
 
 
 def spoken(item):
@@ -95,7 +95,7 @@ class AgentsRig(ExampleRig):
         return list(map(spoken, await self.host.items(session_id)))
 
 
-class TestExampleHosts(KilledHostContract):
+class TestExampleHosts(FollowUpContract):
     @pytest.fixture(params=[PydanticAiRig, AgentsRig])
     def rig(self, request):
         return request.param()
@@ -110,11 +110,22 @@ class TestExampleHosts(KilledHostContract):
             await rig.say(session_id, json.dumps([PUSH]))
             assert rig.used == ["read_log", "push"]
 
-    async def test_a_follow_up_that_was_cut_off_is_carried_on(self, rig, tmp_path):
-        async with rig.open(tmp_path / "waits.db"):
-            session_id = await rig.begin(wait_on("a"))
-            reached, _ = rig.hold_the_model()
+    async def test_each_wait_costs_one_model_call(self, rig, store):
+        async with rig.open(store):
+            session_id = await rig.begin(wait_on("a", wait_on("b")))
+            for count, name in enumerate("ab", 1):
+                await rig.deliver(session_id, name)
+                assert await rig.follow_ups(session_id) == count
+        assert len(rig.prompts) == 3 and OVERTAKEN not in rig.prompts[-1]
+
+    async def test_a_follow_up_cut_off_as_it_waits_again_waits_once(self, rig, store):
+        async with rig.open(store) as (_, waits):
+            session_id = await rig.begin(wait_on("a", wait_on("b")))
+            registered = Faults(waits).hang("api", "after:register")
             await rig.deliver(session_id, "a")
-            await reached.wait()
-        async with rig.open(tmp_path / "waits.db"):
-            assert await rig.follow_ups(session_id) == 1
+            await registered.reached.wait()
+        async with rig.open(store) as (host, waits):
+            await host.until_idle()
+            await rig.deliver(session_id, "b")
+            assert await rig.follow_ups(session_id) == 2
+            assert len(await waits.list_waits(session_id, finished=True)) == 2

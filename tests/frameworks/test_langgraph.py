@@ -9,7 +9,7 @@ from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import tools_condition
 from langgraph.types import Command, interrupt
 
-from tests.frameworks.conversation import ConversationContract, ScriptedRig, wait_on
+from tests.frameworks.conversation import PUSH, ConversationContract, ScriptedRig, wait_on
 from wakeon import BadSettings, Unavailable
 from wakeon.hosts.langgraph import LangGraphHost
 
@@ -19,6 +19,10 @@ def thread(session_id):
 
 
 class LangGraphRig(ScriptedRig):
+    def __init__(self):
+        super().__init__()
+        self.breakpoints = {}
+
     def build(self):
         async def model(state):
             messages = state["messages"]
@@ -49,7 +53,7 @@ class LangGraphRig(ScriptedRig):
     async def open(self, store):
         async with AsyncSqliteSaver.from_conn_string(str(store.with_name("graph.db"))) as saver:
             self.host = LangGraphHost(store, **self.host_options())
-            self.graph = self.build().compile(checkpointer=saver)
+            self.graph = self.build().compile(checkpointer=saver, **self.breakpoints)
             async with self.host.serving(self.graph):
                 yield self.host, self.host.waits
 
@@ -103,6 +107,27 @@ class TestLangGraph(ConversationContract):
             await rig.until(view.subscription_id, lambda view: view.delivery == "admitted")
             assert await rig.follow_ups(session_id) == 1
             assert ("tool", "Yes.") in await rig.history(session_id)
+
+    @pytest.mark.parametrize("stop", [{"interrupt_before": ["tools"]}, {"interrupt_after": "*"}])
+    async def test_a_wake_never_passes_or_discards_a_breakpoint(self, rig, store, stop):
+        rig.breakpoints = stop
+        async with rig.open(store) as (host, waits):
+            session_id = await rig.begin(wait_on("a"))
+            async with host.turn(session_id):
+                await rig.graph.ainvoke(None, thread(session_id))
+            (view,) = await waits.waiting(session_id)
+            await rig.say(session_id, json.dumps([PUSH]))
+            await waits.signal("a")
+            view = await rig.until(view.subscription_id, lambda view: view.held)
+            assert (view.held, rig.used) == ("the thread is stopped at another interrupt", [])
+            await host.ainvoke(None, thread(session_id))
+            assert rig.used == ["push"]
+
+    async def test_running_a_waiting_thread_again_leaves_it_waiting(self, rig, store):
+        async with rig.open(store) as (host, waits):
+            session_id = await rig.begin(wait_on("a"))
+            await host.ainvoke(None, thread(session_id))
+            assert (len(await waits.waiting(session_id)), len(rig.prompts)) == (1, 1)
 
     async def test_a_run_outside_the_host_is_told_what_to_do(self, rig, store):
         async with rig.open(store):

@@ -1,6 +1,7 @@
 """Against the real Temporal server, on loopback."""
 
 import asyncio
+import gc
 import os
 import shutil
 import socket
@@ -8,14 +9,17 @@ import subprocess
 import sys
 import uuid
 from contextlib import asynccontextmanager, suppress
+from datetime import UTC, datetime, timedelta
 
 import pytest
+from temporalio.api.workflowservice.v1 import ResetWorkflowExecutionRequest
 from temporalio.client import Client, WorkflowExecutionStatus, WorkflowFailureError
 from temporalio.worker import Replayer
 
 from tests.frameworks.temporal_process import observer, worker
 from tests.frameworks.temporal_workflow import Waiter
-from wakeon import Deny, Policy
+from wakeon import Caller, Deny, Policy
+from wakeon.hosts.temporal.protocol import Order
 from wakeon.testing import HostRig, KilledHostContract
 
 EAGER = {"check_every": 0.5}
@@ -80,8 +84,8 @@ class Cluster:
             task_queue=self.prefix,
         )
 
-    def worker(self):
-        return worker(self.client, self.prefix)
+    def worker(self, **options):
+        return worker(self.client, self.prefix, **options)
 
     def observer(self, connection, store, **options):
         return observer(self.client, self.prefix, connection, store, **options)
@@ -144,8 +148,10 @@ def job(tmp_path):
     return path
 
 
-async def test_two_workers_and_two_observers_lose_one_of_each(bare_cluster, tmp_path):
-    cluster, stores = bare_cluster, {name: tmp_path / f"{name}.db" for name in ("east", "west")}
+@pytest.mark.parametrize("loses_disk", [False, True])
+async def test_two_workers_and_two_observers_lose_one_of_each(bare_cluster, tmp_path, loses_disk):
+    cluster, options = bare_cluster, {"check_every": 2} if loses_disk else {}
+    stores = {name: tmp_path / name / "waits.db" for name in ("east", "west")}
     # The first worker alone takes every workflow, so that killing it is sure to matter.
     doomed_worker, doomed_observer, _ = await asyncio.gather(
         cluster.spawn(), *(cluster.spawn(*each) for each in stores.items())
@@ -154,7 +160,10 @@ async def test_two_workers_and_two_observers_lose_one_of_each(bare_cluster, tmp_
     for number in range(12):
         (path := tmp_path / f"job{number}").write_text("abc123")
         connection = list(stores)[number % 2]
-        runs[await cluster.start(on_job(path, connection))] = path, connection
+        runs[await cluster.start(on_job(path, connection, timeoutSeconds=300), **options)] = (
+            path,
+            connection,
+        )
     for run in runs:
         await until(lambda run=run: is_waiting(run))
     await cluster.spawn()
@@ -166,12 +175,60 @@ async def test_two_workers_and_two_observers_lose_one_of_each(bare_cluster, tmp_
     await asyncio.gather(*(run.result() for run in west))
     assert {(await run.describe()).status for run in east} == {WorkflowExecutionStatus.RUNNING}
 
+    if loses_disk:
+        shutil.rmtree(stores["east"].parent)
     await cluster.spawn("east", stores["east"])
     for run, (_, connection) in runs.items():
         (wake,) = await run.result()
-        assert (wake["sessionId"], wake["verdict"], wake["notes"]) == (run.id, "success", [])
+        assert (wake["sessionId"], wake["verdict"]) == (run.id, "success")
+        assert wake["stale"] == bool(wake["notes"]) == (loses_disk and connection == "east")
         assert wake["evidence"] == {"readThrough": connection}
     await Replayer(workflows=[Waiter]).replay_workflow(await east[0].fetch_history())
+
+
+async def test_a_worker_that_forgets_the_workflow_does_not_cancel_its_wait(bare_cluster, store):
+    cluster = bare_cluster
+    async with cluster.worker(max_cached_workflows=0), cluster.observer("signal", store) as host:
+        run = await cluster.start(on_signal("a"))
+        await until(lambda: is_waiting(run))
+        await host.waits.signal("a")
+        assert [wake["outcome"] for wake in await run.result()] == ["satisfied"]
+
+
+@pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
+async def test_a_stopped_workers_copy_is_collected_without_effect(bare_cluster, store):
+    async with bare_cluster.worker(), bare_cluster.observer("signal", store):
+        run = await bare_cluster.start(on_signal("a"))
+        await until(lambda: is_waiting(run))
+    await run.terminate()
+    gc.collect()
+
+
+async def test_a_workflow_that_is_reset_gets_the_same_wake(cluster, store):
+    async with cluster.observer("signal", store) as host:
+        run = await cluster.start(on_signal("a", timeoutSeconds=100), **EAGER)
+        await until(lambda: is_waiting(run))
+        point = (await events(run, "workflow_task_completed_event_attributes"))[1]
+        reset = ResetWorkflowExecutionRequest(
+            namespace=cluster.client.namespace,
+            workflow_execution={"workflow_id": run.id},
+            workflow_task_finish_event_id=point.event_id,
+            request_id=str(uuid.uuid4()),
+        )
+        await cluster.client.workflow_service.reset_workflow_execution(reset)
+        await host.waits.signal("a")
+        (wake,) = await cluster.client.get_workflow_handle(run.id).result()
+        (view,) = await host.waits.list_waits(run.id, finished=True)
+    assert (wake["id"], wake["outcome"]) == (view.wake.id, "satisfied")
+
+
+async def test_overlapping_renewals_register_once(cluster, store):
+    deadline = datetime.now(UTC) + timedelta(hours=1)
+    order = Order(request=on_signal("a"), caller=Caller(session_id="s"), key="k", deadline=deadline)
+    async with cluster.observer("signal", store) as host:
+        sent = order.model_dump(mode="json")
+        first, second = await asyncio.gather(host._keep_wait(sent), host._keep_wait(sent))
+    assert first == second
 
 
 async def test_a_duplicate_does_not_answer_a_later_wait(cluster, store):
@@ -231,11 +288,11 @@ async def begin_and_lose_the_disk(cluster, store, request, **options):
 
 async def test_a_lost_disk_is_noticed_and_the_wait_keeps_its_deadline(cluster, store, job):
     run, lost = await begin_and_lose_the_disk(cluster, store, on_job(job, timeoutSeconds=100))
-    await asyncio.sleep(3)  # Time that the new registration must not add to the deadline.
     async with cluster.observer("east", store) as host:
         (renewed,) = await until(lambda: host.waits.waiting(run.id))
         assert renewed.subscription_id != lost.subscription_id
-        assert abs((renewed.deadline - lost.deadline).total_seconds()) < 1
+        later = (renewed.registered_at - lost.registered_at).total_seconds()
+        assert -0.01 < (renewed.deadline - lost.deadline).total_seconds() < later - 0.25
         job.write_text("abc123 done")
         (wake,) = await run.result()
     assert (wake["outcome"], wake["verdict"]) == ("satisfied", "success")

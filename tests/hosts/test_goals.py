@@ -336,11 +336,15 @@ async def test_an_analyze_turn_gains_no_rights_by_waiting_again(host, model, pro
     assert [turn.mode for turn in host.records.turns("s")] == ["continue", "analyze", "analyze"]
 
 
-async def test_a_notify_wake_tells_the_person_and_starts_no_turn(start, model, provider):
+@pytest.mark.parametrize("granted_at_first", ["notify", "continue"])
+async def test_a_notify_wake_tells_the_person_and_starts_no_turn(
+    start, model, provider, granted_at_first
+):
     notices = []
     async with start(notify=notices.append) as host:
-        host.open_session("s", "notify")
+        host.open_session("s", granted_at_first)
         await begin_waiting(host, model, max_iterations=1)
+        host.open_session("s", "notify")
         provider.finish()
         await rest(host)
         assert (notices, origins(host)) == (["job is done"], ["goal"])
