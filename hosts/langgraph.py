@@ -33,11 +33,9 @@ class LangGraphHost(FrameworkHost):
     _graph: Pregel[Any, Any, Any, Any]
     _unready: str | None = "Open it with `async with host.serving(graph)`."
 
-    def tool_node(
-        self, tools: Sequence[BaseTool | Callable[..., Any]] = (), **options: Any
-    ) -> ToolNode:
-        """A `ToolNode` with your tools and wakeon's, which also holds follow-ups to their mode."""
-        own = [
+    def tools(self) -> list[BaseTool]:
+        """For `create_agent`, together with `middleware=[wrap_tool_call(host.intercept)]`."""
+        return [
             StructuredTool(
                 name=each.name,
                 description=each.description,
@@ -46,9 +44,13 @@ class LangGraphHost(FrameworkHost):
             )
             for each in self.tool_definitions()
         ]
-        return ToolNode(
-            [*tools, *own], messages_key=_MESSAGES, awrap_tool_call=self._intercept, **options
-        )
+
+    def tool_node(
+        self, tools: Sequence[BaseTool | Callable[..., Any]] = (), **options: Any
+    ) -> ToolNode:
+        """A `ToolNode` with your tools and wakeon's, which also holds follow-ups to their mode."""
+        every = [*tools, *self.tools()]
+        return ToolNode(every, messages_key=_MESSAGES, awrap_tool_call=self.intercept, **options)
 
     def serving(
         self,
@@ -107,9 +109,10 @@ class LangGraphHost(FrameworkHost):
         )
         return await self._graph.ainvoke(opening, config, **self._options)
 
-    async def _intercept(
+    async def intercept(
         self, request: ToolCallRequest, execute: Callable[[ToolCallRequest], Awaitable[_Answer]]
     ) -> _Answer:
+        """Answer wakeon's tools, and refuse those that the Turn may not use."""
         call, config = request.tool_call, request.runtime.config
         thread = _thread(config)
 
@@ -231,4 +234,7 @@ def _has_open_call(wake: Wake, state: StateSnapshot) -> bool:
 
 
 def _misplaced(**_: Any) -> NoReturn:
-    raise RuntimeError("wakeon's tools run only in `host.tool_node(...)`, in a graph run async.")
+    raise RuntimeError(
+        "wakeon's tools need a graph that is run async, and either `host.tool_node(...)` or "
+        "`middleware=[wrap_tool_call(host.intercept)]`."
+    )

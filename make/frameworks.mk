@@ -5,6 +5,7 @@ TEMPORAL := .tools/temporal
 .PHONY: test-frameworks bench-saving
 
 test-frameworks: install-all $(TEMPORAL)/bin/temporal
+	$(INSTALL) langchain==1.7.1
 	$(BIN)/pytest -q tests/frameworks
 
 # Prints the tables of docs/saving.md and draws its chart again.

@@ -1,8 +1,13 @@
 import json
 from contextlib import asynccontextmanager
+from typing import Any
 
 import pytest
+from langchain.agents import create_agent
+from langchain.agents.middleware import wrap_tool_call
+from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
+from langchain_core.outputs import ChatGeneration, ChatResult
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 from langgraph.graph import START, MessagesState, StateGraph
@@ -23,19 +28,24 @@ class LangGraphRig(ScriptedRig):
         super().__init__()
         self.breakpoints = {}
 
+    async def reply(self, messages):
+        # As real model APIs do, reject a call that has no answer.
+        asked = sum(len(getattr(each, "tool_calls", ())) for each in messages)
+        assert asked == sum(isinstance(each, ToolMessage) for each in messages)
+        calls = [
+            {"name": name, "args": arguments, "id": f"call_{place}"}
+            for place, (name, arguments) in enumerate(
+                await self.decide([each.text for each in messages])
+            )
+        ]
+        return AIMessage("" if calls else "Noted.", tool_calls=calls)
+
+    def compile(self, saver):
+        return self.build().compile(checkpointer=saver, **self.breakpoints)
+
     def build(self):
         async def model(state):
-            messages = state["messages"]
-            # As real model APIs do, reject a call that has no answer.
-            asked = sum(len(getattr(each, "tool_calls", ())) for each in messages)
-            assert asked == sum(isinstance(each, ToolMessage) for each in messages)
-            calls = [
-                {"name": name, "args": arguments, "id": f"call_{place}"}
-                for place, (name, arguments) in enumerate(
-                    await self.decide([each.text for each in messages])
-                )
-            ]
-            return {"messages": [AIMessage("" if calls else "Noted.", tool_calls=calls)]}
+            return {"messages": [await self.reply(state["messages"])]}
 
         async def ask_a_person() -> str:
             """Ask for approval."""
@@ -53,7 +63,7 @@ class LangGraphRig(ScriptedRig):
     async def open(self, store):
         async with AsyncSqliteSaver.from_conn_string(str(store.with_name("graph.db"))) as saver:
             self.host = LangGraphHost(store, **self.host_options())
-            self.graph = self.build().compile(checkpointer=saver, **self.breakpoints)
+            self.graph = self.compile(saver)
             async with self.host.serving(self.graph):
                 yield self.host, self.host.waits
 
@@ -88,6 +98,33 @@ class SubgraphRig(LangGraphRig):
     async def messages(self, session_id):
         state = await self.graph.aget_state(thread(session_id), subgraphs=True)
         return (state.tasks[0].state if state.tasks else state).values["messages"]
+
+
+class ScriptedChatModel(BaseChatModel):
+    reply: Any
+
+    @property
+    def _llm_type(self):
+        return "scripted"
+
+    def _generate(self, messages, **options):
+        raise NotImplementedError
+
+    def bind_tools(self, tools, **options):
+        return self
+
+    async def _agenerate(self, messages, stop=None, **options):
+        return ChatResult(generations=[ChatGeneration(message=await self.reply(messages))])
+
+
+class AgentRig(LangGraphRig):
+    def compile(self, saver):
+        return create_agent(
+            ScriptedChatModel(reply=self.reply),
+            [*self.tools(), *self.host.tools()],
+            middleware=[wrap_tool_call(self.host.intercept)],
+            checkpointer=saver,
+        )
 
 
 class TestLangGraph(ConversationContract):
@@ -153,7 +190,7 @@ class TestLangGraph(ConversationContract):
         assert shown["parameters"] == host.tool_definitions()[0].input_schema
 
 
-class TestSubgraph(ConversationContract):
-    @pytest.fixture
-    def rig(self):
-        return SubgraphRig()
+class TestOtherGraphs(ConversationContract):
+    @pytest.fixture(params=[SubgraphRig, AgentRig])
+    def rig(self, request):
+        return request.param()
