@@ -58,7 +58,9 @@ def draw(results: Results, minutes: int, path: Path) -> None:
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(8.6, 4.2), layout="constrained")
-    figure.suptitle(f"One wait for {minutes} minutes of CI, with no restart (lower is better)")
+    figure.suptitle(
+        f"One wait for {minutes} minutes of CI: scripted model, no restart, lower is better"
+    )
     colours = ["#0b7285" if way == "wakeon" else "#adb5bd" for way in WAYS]
     panels = figure.subplots(2, 2, sharey=True).flat
     for axes, (title, (name, unit)) in zip(panels, CHARTED.items(), strict=True):

@@ -8,7 +8,7 @@ test-frameworks: install-all $(TEMPORAL)/bin/temporal
 	$(INSTALL) langchain==1.7.1
 	$(BIN)/pytest -q tests/frameworks
 
-# Prints the tables of docs/saving.md and draws its chart again.
+# Prints the tables of docs/goals.md and draws its chart again.
 bench-saving: install-all
 	@$(BIN)/python -m benchmarks.saving --chart docs/saving.svg $(BENCH_OPTIONS)
 
