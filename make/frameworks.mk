@@ -5,7 +5,6 @@ TEMPORAL := .tools/temporal
 .PHONY: test-frameworks bench-saving
 
 test-frameworks: install-all $(TEMPORAL)/bin/temporal
-	$(INSTALL) langchain==1.7.1
 	$(BIN)/pytest -q tests/frameworks
 
 # Prints the tables of docs/goals.md and draws its chart again.
