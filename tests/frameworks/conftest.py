@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-pytest.register_assert_rewrite("tests.frameworks.conversation")
+pytest.register_assert_rewrite("tests.frameworks.conversation", "tests.frameworks.scripted")
 
 # No framework may trace or report anything, whatever the environment says.
 os.environ |= {

@@ -13,7 +13,8 @@ from google.adk.sessions.sqlite_session_service import SqliteSessionService
 from google.adk.tools import LongRunningFunctionTool, google_search
 from google.genai import types
 
-from tests.frameworks.conversation import ConversationContract, ScriptedRig, wait_on
+from tests.frameworks.conversation import ConversationContract
+from tests.frameworks.scripted import ScriptedRig, wait_on
 from wakeon.hosts.adk import AdkHost, session_key
 from wakeon.hosts.modes import WAIT_TOOLS
 

@@ -16,7 +16,8 @@ from pydantic_ai.models.function import FunctionModel
 
 from examples.openai_agents_agent import AgentsHost
 from examples.pydantic_ai_agent import PydanticAiHost
-from tests.frameworks.conversation import PUSH, READ_LOG, FollowUpContract, ScriptedRig, wait_on
+from tests.frameworks.conversation import FollowUpContract
+from tests.frameworks.scripted import PUSH, READ_LOG, ScriptedRig, wait_on
 from wakeon.hosts.framework import OVERTAKEN
 from wakeon.testing import Faults
 

@@ -14,7 +14,8 @@ from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import tools_condition
 from langgraph.types import Command, interrupt
 
-from tests.frameworks.conversation import PUSH, ConversationContract, ScriptedRig, wait_on
+from tests.frameworks.conversation import ConversationContract
+from tests.frameworks.scripted import PUSH, ScriptedRig, wait_on
 from wakeon import BadSettings, Unavailable
 from wakeon.hosts.langgraph import LangGraphHost
 
