@@ -34,6 +34,19 @@ class FollowUpContract(KilledHostContract):
         assert [type(each.error) for each in rig.ended] == [ConnectionError]
         assert len(rig.prompts) == 2
 
+    @pytest.mark.parametrize("point", ["before:register", "after:register"])
+    async def test_a_follow_up_cut_off_as_it_waits_again_waits_once(self, rig, store, point):
+        async with rig.open(store) as (_, waits):
+            session_id = await rig.begin(wait_on("a", wait_on("b")))
+            registering = Faults(waits).hang("api", point)
+            await rig.deliver(session_id, "a")
+            await registering.reached.wait()
+        async with rig.open(store) as (host, waits):
+            await host.until_idle()
+            await rig.deliver(session_id, "b")
+            assert await rig.follow_ups(session_id) == 2
+            assert len(await waits.list_waits(session_id, finished=True)) == 2
+
     async def test_a_wake_is_tried_until_it_is_stored(self, rig, store, monkeypatch):
         outage = [ConnectionError("the framework's database is down")] * 20
 
@@ -203,19 +216,6 @@ class ConversationContract(FollowUpContract):
             assert await rig.follow_ups(session_id) == 1
             assert (await rig.history(session_id))[-1] == ("model", "Noted.")
         assert (rig.used, [each.error for each in rig.ended]) == (["read_log"], [None])
-
-    @pytest.mark.parametrize("point", ["before:register", "after:register"])
-    async def test_a_follow_up_cut_off_as_it_waits_again_waits_once(self, rig, store, point):
-        async with rig.open(store) as (_, waits):
-            session_id = await rig.begin(wait_on("a", wait_on("b")))
-            registering = Faults(waits).hang("api", point)
-            await rig.deliver(session_id, "a")
-            await registering.reached.wait()
-        async with rig.open(store) as (host, waits):
-            await host.until_idle()
-            await rig.deliver(session_id, "b")
-            assert await rig.follow_ups(session_id) == 2
-            assert len(await waits.list_waits(session_id, finished=True)) == 2
 
     async def test_a_turn_cut_off_after_it_registered_still_wakes(self, rig, store):
         async with rig.open(store) as (_, waits):

@@ -19,7 +19,6 @@ from examples.pydantic_ai_agent import PydanticAiHost
 from tests.frameworks.conversation import FollowUpContract
 from tests.frameworks.scripted import PUSH, READ_LOG, ScriptedRig, wait_on
 from wakeon.hosts.framework import OVERTAKEN
-from wakeon.testing import Faults
 
 
 @pytest.mark.parametrize("name", ["langgraph", "adk", "pydantic_ai", "openai_agents"])
@@ -118,15 +117,3 @@ class TestExampleHosts(FollowUpContract):
                 await rig.deliver(session_id, name)
                 assert await rig.follow_ups(session_id) == count
         assert len(rig.prompts) == 3 and OVERTAKEN not in rig.prompts[-1]
-
-    async def test_a_follow_up_cut_off_as_it_waits_again_waits_once(self, rig, store):
-        async with rig.open(store) as (_, waits):
-            session_id = await rig.begin(wait_on("a", wait_on("b")))
-            registered = Faults(waits).hang("api", "after:register")
-            await rig.deliver(session_id, "a")
-            await registered.reached.wait()
-        async with rig.open(store) as (host, waits):
-            await host.until_idle()
-            await rig.deliver(session_id, "b")
-            assert await rig.follow_ups(session_id) == 2
-            assert len(await waits.list_waits(session_id, finished=True)) == 2
