@@ -120,7 +120,7 @@ async def test_the_reserve_is_left_to_other_tools(rig, github, repo):
 async def test_a_limit_is_obeyed_across_a_restart(rig, github, repo, fault, seconds):
     (job,) = await running(rig, repo, 1)
     github.fail(**fault)
-    await rig.silence(12)
+    await rig.silence(9)
     job.set("success")
     github.exchanges.clear()
     await rig.restart()
