@@ -17,7 +17,8 @@ from wakeon.adapters.tokens import TokenClient
 T = TypeVar("T")
 
 # Tier 3, for each method. `auth.test` allows more, and is asked once an hour.
-ALLOWANCE = Allowance(limit=50, window_seconds=60)
+# Slack's minute can span two of wakeon's, so each of those uses only half.
+ALLOWANCE = Allowance(limit=50, window_seconds=60, reserve=0.5)
 # The largest that Slack takes, so that a day's backlog fits in one minute's quota.
 _PAGE_SIZE = 999
 _HOUR = 3_600

@@ -7,7 +7,7 @@ from slack_sdk.errors import SlackApiError
 from tests.adapters.fake_slack import ADA, BOB, CHANNEL, ME, PER_MINUTE, TOKEN, FakeSlack, refusal
 from tests.adapters.loopback import Answer
 from tests.adapters.waiting import AGENT, PERSON, Wait
-from wakeon import RequestRefused
+from wakeon import Caller, RequestRefused
 from wakeon.adapters.slack.requests import Conversation
 from wakeon.testing import AdapterContract, Scenario, advance
 
@@ -258,6 +258,15 @@ async def test_past_the_quota_slacks_own_clock_is_the_baseline(waits, slack, hos
     slack.post("later", thread=thread)
     await advance(waits, 120)
     assert [texts(wake) for wake in host.turns] == [["later"]] * (PER_MINUTE + 1)
+    assert slack.throttled == 0
+
+
+async def test_a_rush_at_the_turn_of_the_minute_stays_within_the_limit(waits, slack, thread):
+    await waits.register(on(thread), AGENT)
+    for seconds in (59, 2):
+        await advance(waits, seconds)
+        for number in range(35):
+            await waits.register(on(thread), Caller(session_id=f"rush{number}"))
     assert slack.throttled == 0
 
 
