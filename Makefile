@@ -30,7 +30,7 @@ test-install: install
 	$(BIN)/pytest -q tests/install
 
 simulate: install
-	WAKEON_FULL_SWEEP=1 $(BIN)/pytest -q --timeout 0 tests/simulation/test_crash_sweep.py
+	WAKEON_FULL_SWEEP=1 $(BIN)/pytest -q -s --timeout 0 tests/simulation/test_crash_sweep.py
 	$(BIN)/python -m tests.simulation.run --seeds 10000
 
 fences: install

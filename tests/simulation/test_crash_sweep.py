@@ -176,6 +176,7 @@ async def test_one_wake_whatever_strikes_wherever(flow, tmp_path):
             await play(flow, tmp_path / f"{number}.db", strike)
         except AssertionError as error:
             raise AssertionError(f"after {strike}") from error
+    print(f"{flow.__name__}: {len(passed)} points, {number + 1} replays")
 
 
 async def test_a_host_that_cannot_deduplicate_never_gets_a_second_turn(tmp_path):
