@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import AfterValidator
+from pydantic import AfterValidator, BeforeValidator
 
 from wakeon.messages.settings import Section
 
@@ -16,7 +16,10 @@ def _whole(folder: Path) -> Path:
     return folder
 
 
-Workspaces = tuple[Annotated[Path, AfterValidator(_whole)], ...]
+Workspaces = Annotated[
+    tuple[Annotated[Path, AfterValidator(_whole)], ...],
+    BeforeValidator(lambda given: [given] if isinstance(given, str) else given),
+]
 
 
 class AgentSettings(Section):

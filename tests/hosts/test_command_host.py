@@ -5,6 +5,7 @@ import time
 import pytest
 
 from wakeon import Caller, WaitSystem
+from wakeon.hosts.agents.settings import covers
 from wakeon.hosts.command import CommandHost, CommandSettings
 from wakeon.hosts.daemon.config import parse_config
 from wakeon.messages.errors import BadSettings
@@ -72,6 +73,12 @@ async def test_a_long_command_has_taken_its_wake_and_holds_the_next(tmp_path):
 def test_a_mistake_in_the_settings_says_what_would_work(tmp_path, toml, advice):
     with pytest.raises(BadSettings, match=advice):
         parse_config(toml.encode(), tmp_path / "config.toml")
+
+
+def test_one_workspace_needs_no_list(tmp_path):
+    config = parse_config(b'[agents]\ncontinue_in = "/src/app"', tmp_path / "config.toml")
+    assert covers(config.agents.continue_in, "/src/app/docs")
+    assert not covers(config.agents.continue_in, "/src/apple")
 
 
 def test_a_daemon_killed_mid_offer_leaves_it_uncertain_until_a_person_redelivers(terminal):
