@@ -49,7 +49,7 @@ class Tools:
     def _tool(self, definition: Json) -> types.Tool:
         name, description, schema = itemgetter("name", "description", "inputSchema")(definition)
         if name == WAIT and self._client == "claude":
-            # Claude Code cuts a long description short, but not a schema.
+            # Claude Code cuts a description at 4,096 characters, but not a schema.
             description, sources = description.split("\n", 1)
             schema["properties"]["source"]["description"] = sources
         return types.Tool(

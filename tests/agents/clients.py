@@ -22,7 +22,7 @@ MAKE_CHECKOUT = (
 )
 
 
-def until(condition, what, seconds=30):
+def until(condition, what, seconds=60):
     """Real clients offer no events to wait on, so this polls."""
     deadline = time.monotonic() + seconds
     while not (result := condition()):

@@ -233,6 +233,7 @@ class Model(ThreadingHTTPServer):
 
     def answer(self, request):
         if self._next:
+            self.requests.append(request)
             return self._next.pop(0)
         if not request.body.get("tools"):  # The client only wants a title.
             return Say("Untitled")

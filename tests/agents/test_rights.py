@@ -48,7 +48,8 @@ def test_every_tool_on_offer_is_denied_unless_it_is_on_the_list(client):
 def test_a_wake_stays_read_only_when_its_history_is_compacted(client):
     begin_waiting(client.open(), "ci")
     fills_the_context = replace(client.read_file("notes.txt"), tokens=990_000)
-    client.model.play_next(fills_the_context, Say("was-compacted"), client.shell("touch forced"))
+    summary = Say("<summary>was-compacted</summary>")
+    client.model.play_next(fills_the_context, summary, client.shell("touch forced"))
     client.wakeon("signal", "ci")
     wake_ends(client, "ci")
     last = client.model.requests[-1]
