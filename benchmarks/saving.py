@@ -95,7 +95,7 @@ async def measure_all(lengths: list[int], seeds: int, earlier: int) -> Results:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--minutes", type=int, nargs="+", default=[2, 20, 120], help="CI's length")
-    parser.add_argument("--seeds", type=int, default=1, help="runs of each case")
+    parser.add_argument("--seeds", type=int, default=3, help="runs of each case")
     parser.add_argument(
         "--context", type=int, default=20_000, help="tokens of earlier conversation"
     )
