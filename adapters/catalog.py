@@ -94,12 +94,12 @@ class Catalog:
         raise RequestRefused(f"`connection` cannot be `{given}` for `{source}`. {valid}")
 
     def _configure(self, name: str, table: Mapping[str, Any]) -> tuple[str, Connection]:
-        source = str(table.get("source") or name)
+        source, where = str(table.get("source") or name), f"connections.{one_line(name, 60)}"
         try:
             adapter = self.adapter(source)
         except RequestRefused as error:
-            raise BadSettings(f"In `connections.{name}`: {error}") from None
-        return source, parse(adapter.settings, table, f"connections.{name}", BadSettings)
+            raise BadSettings(f"In `{where}`: {error}") from None
+        return source, parse(adapter.settings, table, where, BadSettings)
 
 
 def parse_condition(adapter: type[AnyAdapter], data: Mapping[str, Any]) -> Condition:

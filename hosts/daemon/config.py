@@ -10,6 +10,7 @@ from wakeon.hosts.agents.settings import AgentSettings
 from wakeon.hosts.command import CommandSettings
 from wakeon.messages.errors import BadSettings
 from wakeon.messages.settings import Section, Settings
+from wakeon.messages.text import one_line
 from wakeon.messages.validation import parse
 
 
@@ -47,5 +48,5 @@ def parse_config(content: bytes, path: Path) -> Config:
     except UnicodeDecodeError:
         raise BadSettings(f"{path} is not UTF-8, which TOML requires. Save it as UTF-8.") from None
     except (ValueError, RecursionError, BadSettings) as error:
-        raise BadSettings(f"In {path}: {error}") from None
+        raise BadSettings(f"In {path}: {one_line(str(error), 2_000)}") from None
     return config

@@ -15,10 +15,11 @@ from tests.adapters.scripted_server import AGENT, request
 from tests.proof.daemons import daemon_on_this_loop
 from tests.proof.polling import until
 from tests.proof.socket_host import SocketHost
-from wakeon import Caller, RequestRefused
+from wakeon import BadSettings, Caller, RequestRefused
 from wakeon.cli.options import seconds_in
 from wakeon.hosts.daemon import methods
 from wakeon.hosts.daemon.client import MAX_MESSAGE_BYTES, Client, DaemonError
+from wakeon.hosts.daemon.config import parse_config
 from wakeon.hosts.daemon.peer import MAX_BYTES_AT_ONCE, MAX_CALLS_AT_ONCE
 from wakeon.messages.text import MAX_EVIDENCE_CHARACTERS, bounded
 from wakeon.testing import RecordingHost
@@ -193,3 +194,10 @@ async def test_a_client_that_floods_and_never_reads_starves_no_one(home, monkeyp
         await expect_service(home)
     # No more was fetched than fits in the buffers on the way to it.
     assert len(listed) < 20
+
+
+@pytest.mark.parametrize("text", ["[connections.{0}]", "[{0}]\n[{0}]", "[hosts.{0}]\nx = 1"])
+def test_a_long_name_in_the_settings_is_refused_briefly(text, tmp_path):
+    with pytest.raises(BadSettings) as refusal:
+        parse_config(text.format("s" * 50_000).encode(), tmp_path)
+    assert len(str(refusal.value)) < 2_500
