@@ -181,18 +181,6 @@ async def waiting(daemon: "Daemon", peer: Peer, params: Waiting) -> Any:
     return await daemon.waits.waiting(params.session_id, params.goal_id)
 
 
-@method("confirm", Wait)
-async def confirm(daemon: "Daemon", peer: Peer, params: Wait) -> Any:
-    own = await daemon.waits.show(params.subscription_id, params.caller)
-    return await daemon.waits.confirm(own.subscription_id)
-
-
-@method("redeliver", Wait)
-async def redeliver(daemon: "Daemon", peer: Peer, params: Wait) -> Any:
-    own = await daemon.waits.show(params.subscription_id, params.caller)
-    return await daemon.waits.redeliver(own.subscription_id)
-
-
 @method("status", Nothing)
 async def status(daemon: "Daemon", peer: Peer, params: Nothing) -> Any:
     return _identity(daemon) | (await daemon.waits.status()).model_dump()
@@ -211,6 +199,8 @@ _forward("show", Wait, lambda d, p: d.waits.show(p.subscription_id, p.caller))
 _forward("cancel", Wait, lambda d, p: d.waits.cancel(p.subscription_id, p.caller))
 _forward("pause", Wait, lambda d, p: d.waits.pause(p.subscription_id, p.caller))
 _forward("resume", Wait, lambda d, p: d.waits.resume(p.subscription_id, p.caller))
+_forward("confirm", Wait, lambda d, p: d.waits.confirm(p.subscription_id, p.caller))
+_forward("redeliver", Wait, lambda d, p: d.waits.redeliver(p.subscription_id, p.caller))
 _forward("collect", Wait, lambda d, p: d.waits.collect(p.subscription_id, p.caller))
 _forward("sessionIdle", Session, lambda d, p: d.waits.session_idle(p.session_id))
 _forward("personSpoke", Session, lambda d, p: d.waits.person_spoke(p.session_id))
