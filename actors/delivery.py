@@ -9,7 +9,7 @@ from itertools import islice
 
 from wakeon.actors.base import LoopActor
 from wakeon.actors.clock import Timer
-from wakeon.actors.freshness import refreshed
+from wakeon.actors.freshness import is_held_back, refreshed
 from wakeon.actors.log import warn
 from wakeon.actors.providers import Providers
 from wakeon.actors.runtime import CHUNK, DELIVERY, STORE_RETRY_SECONDS, Runtime
@@ -17,15 +17,13 @@ from wakeon.actors.transitions import Revisit
 from wakeon.messages import backoff
 from wakeon.messages.base import record
 from wakeon.messages.errors import StoreUnavailable, WakeonError
-from wakeon.messages.lifecycle import Deliver
+from wakeon.messages.lifecycle import Deliver, turn_id
 from wakeon.messages.text import one_line
 from wakeon.messages.views import UndeliveredWake
 from wakeon.messages.wake import Admitted, Busy, Delivery, Refused, StoredWake, Wake
 from wakeon.persistence import wakes
 
 FIRST_RETRY_SECONDS, LAST_RETRY_SECONDS = 1, 300
-# A wake that has waited longer than this counts as held back.
-_FRESH_SECONDS = 5
 _UNKNOWN_FATE = "it may have started a Turn, and this Host cannot tell; redeliver it if not"
 
 
@@ -181,29 +179,37 @@ class DeliveryActor(LoopActor):
     async def _deliver(self, line: _Line, batch: list[_Entry]) -> None:
         if self._is_draining:
             return
-        in_doubt: dict[str, list[Wake]] = {}
+        in_doubt: dict[str, None] = {}
         unclaimed = []
         for entry in batch:
             stored, is_fresh = await self._load(entry)
             if stored is None or stored.delivery not in ("pending", "claimed", "uncertain"):
                 self._forget(line, entry)
             elif stored.delivery == "claimed":
-                in_doubt.setdefault(stored.wake.turn_id, []).append(stored.wake)
+                in_doubt[stored.wake.turn_id] = None
             elif stored.delivery == "pending" and (
                 wake := await self._prepare(line, stored, is_fresh)
             ):
                 unclaimed.append(wake)
-        for offered_before in in_doubt.values():
-            await self._offer_again(line, offered_before)
-        shares_turn = self.runtime.host.takes_together
-        together = [wake for wake in unclaimed if shares_turn(wake)]
-        for group in [together, *([wake] for wake in unclaimed if wake not in together)]:
-            if group:
-                await self._claim_and_offer(line, group)
+        for turn in in_doubt:
+            await self._offer_again(line, turn)
+        together: dict[str | None, list[Wake]] = {}
+        alone = []
+        for wake in unclaimed:
+            if self.runtime.host.takes_together(wake):
+                together.setdefault(wake.provenance.caller.host, []).append(wake)
+            else:
+                alone.append([wake])
+        for group in [*together.values(), *alone]:
+            await self._claim_and_offer(line, group)
 
     async def _claim_and_offer(self, line: _Line, unclaimed: list[Wake]) -> None:
-        turn = {"turn_id": unclaimed[0].turn_id}
-        unclaimed[1:] = [wake.model_copy(update=turn) for wake in unclaimed[1:]]
+        # Not the stored id: after a busy answer, that can be the id of another wake's Turn.
+        turn = turn_id(unclaimed[0].subscription_id)
+        unclaimed = [
+            wake if wake.turn_id == turn else wake.model_copy(update={"turn_id": turn})
+            for wake in unclaimed
+        ]
         claimed = await self.commit(wakes.claim, unclaimed)
         for wake in unclaimed:
             entry = line.entries[wake.subscription_id]
@@ -214,8 +220,12 @@ class DeliveryActor(LoopActor):
         if claimed:
             await self._offer(line, claimed, in_doubt=False)
 
-    async def _offer_again(self, line: _Line, offered: list[Wake]) -> None:
+    async def _offer_again(self, line: _Line, turn: str) -> None:
         """Repeat an offer of unknown fate: the same bytes, until the Host says it has no Turn."""
+        # All of the Turn's wakes, due or not, or the rest would come later under the same id.
+        offered = await self.runtime.query(wakes.claimed_for_turn, line.session_id, turn)
+        for wake in offered:
+            self._entry(wake.subscription_id, line.session_id)
         if not all(map(self.runtime.host.deduplicates, offered)):
             await self._settle(line, offered, "uncertain", _UNKNOWN_FATE)
             return
@@ -228,8 +238,7 @@ class DeliveryActor(LoopActor):
     async def _load(self, entry: _Entry) -> tuple[StoredWake | None, bool]:
         wake, entry.fresh = entry.fresh, None
         if wake is not None:
-            age = self.runtime.clock.now() - wake.provenance.ended_at.timestamp()
-            return StoredWake(wake), age <= _FRESH_SECONDS
+            return StoredWake(wake), not is_held_back(wake, self.runtime.clock.now())
         stored = await self.runtime.query(wakes.load, entry.subscription_id)
         if stored is not None:
             entry.delivery, entry.attempts = stored.delivery, stored.attempts

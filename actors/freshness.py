@@ -12,7 +12,12 @@ from wakeon.messages.wake import Wake
 from wakeon.persistence import subscriptions
 
 _RECHECK_SECONDS = 15
+_FRESH_SECONDS = 5
 _STALE = "Stale: "
+
+
+def is_held_back(wake: Wake, now: float) -> bool:
+    return now - wake.provenance.ended_at.timestamp() > _FRESH_SECONDS
 
 
 async def refreshed(runtime: Runtime, providers: Providers, wake: Wake) -> Wake:

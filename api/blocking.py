@@ -2,10 +2,13 @@
 
 import asyncio
 import functools
+import inspect
 import os
 import queue
 import threading
 from collections.abc import Callable, Coroutine
+from concurrent.futures import CancelledError
+from contextlib import suppress
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from wakeon.actors.log import warn
@@ -15,6 +18,8 @@ from wakeon.system import WaitSystem
 
 P = ParamSpec("P")
 T = TypeVar("T")
+
+_NOT_OPEN = "This BlockingWaitSystem is not open. Use it in a `with` block."
 
 
 def _blocking(
@@ -34,6 +39,8 @@ class BlockingWaitSystem:
         """The options are those of `WaitSystem`."""
         self._system = WaitSystem(path, host=host, **options)
         self._loop: asyncio.AbstractEventLoop | None = None
+        # Held to hand the loop a call and to stop it, so that no call is left on a stopped loop.
+        self._handover = threading.Lock()
 
     register = _blocking(WaitSystem.register)
     run = _blocking(WaitSystem.run)
@@ -65,11 +72,12 @@ class BlockingWaitSystem:
         self.close()
 
     def open(self) -> None:
+        if self._loop is not None:
+            raise Unavailable("This BlockingWaitSystem is open already.")
         self._loop, self._pid = asyncio.new_event_loop(), os.getpid()
         self._stopping = asyncio.Event()
         self._news: queue.SimpleQueue[Callable[[], object] | None] = queue.SimpleQueue()
-        # The Host's callbacks get a thread of their own, from which they may call back in.
-        self._system._link.notify = lambda call, news: self._news.put(lambda: call(news))
+        self._system._link.notify = self._notify
         self._thread = threading.Thread(target=self._serve, name="wakeon", daemon=True)
         self._thread.start()
         threading.Thread(target=_relay, args=[self._news], name="wakeon-news", daemon=True).start()
@@ -80,15 +88,26 @@ class BlockingWaitSystem:
             raise
 
     def close(self, drain_seconds: float = 5) -> None:
-        if (loop := self._loop) is None or os.getpid() != self._pid:
+        if self._loop is None or os.getpid() != self._pid:
             return
+        self._refuse_own_thread()
         try:
-            self._await(lambda: self._system.close(drain_seconds))
+            with suppress(Unavailable):  # Another thread has closed it.
+                self._await(lambda: self._system.close(drain_seconds))
         finally:
-            self._loop = None
-            self._news.put(None)
-            loop.call_soon_threadsafe(self._stopping.set)
+            with self._handover:
+                if (loop := self._loop) is not None:
+                    self._loop = None
+                    self._news.put(None)
+                    loop.call_soon_threadsafe(self._stopping.set)
             self._thread.join()
+
+    def _notify(self, callback: Callable[[Any], object], news: Any) -> None:
+        if inspect.iscoroutinefunction(callback):
+            self._system._link.notify_on_loop(callback, news)
+        else:
+            # Plain callbacks get a thread of their own, from which they may call back in.
+            self._news.put(lambda: callback(news))
 
     def _serve(self) -> None:
         loop = self._loop
@@ -97,13 +116,23 @@ class BlockingWaitSystem:
             runner.run(self._stopping.wait())
 
     def _await(self, call: Callable[[], Coroutine[Any, Any, T]]) -> T:
-        if (loop := self._loop) is None:
-            raise Unavailable("This BlockingWaitSystem is not open. Use it in a `with` block.")
+        if self._loop is None:
+            raise Unavailable(_NOT_OPEN)
         if os.getpid() != self._pid:
             raise Unavailable("A WaitSystem does not survive fork(). Open it after forking.")
+        self._refuse_own_thread()
+        with self._handover:
+            if (loop := self._loop) is None:
+                raise Unavailable(_NOT_OPEN)
+            answer = asyncio.run_coroutine_threadsafe(call(), loop)
+        try:
+            return answer.result()
+        except CancelledError:
+            raise Unavailable("This BlockingWaitSystem was closed during the call.") from None
+
+    def _refuse_own_thread(self) -> None:
         if threading.current_thread() is self._thread:
             raise RuntimeError("A policy or an async admit cannot make a blocking call to wakeon.")
-        return asyncio.run_coroutine_threadsafe(call(), loop).result()
 
 
 def _relay(news: "queue.SimpleQueue[Callable[[], object] | None]") -> None:

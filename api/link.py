@@ -31,7 +31,7 @@ class Link:
         self._host = host
         self._policy = policy
         self._on_change = getattr(host, "changed", None)
-        self.notify: Notify = self._notify_on_loop
+        self.notify: Notify = self.notify_on_loop
         self._threads: dict[str, Future[Any]] = {}
         self._notifications: set[asyncio.Future[Any]] = set()
         self.wakes_per_turn = MAX_WAKES_PER_TURN if together else 1
@@ -122,7 +122,7 @@ class Link:
         threading.Thread(target=call, name="wakeon-admit", daemon=True).start()
         return await asyncio.wrap_future(answer)
 
-    def _notify_on_loop(self, callback: Callable[[Any], object], news: Any) -> None:
+    def notify_on_loop(self, callback: Callable[[Any], object], news: Any) -> None:
         try:
             if inspect.isawaitable(result := callback(news)):
                 task = asyncio.ensure_future(result)

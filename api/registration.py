@@ -25,6 +25,7 @@ from wakeon.adapters.contract import (
 from wakeon.messages.base import Model, freeze, utc
 from wakeon.messages.errors import RequestRefused, Unavailable, WakeonError
 from wakeon.messages.request import Caller, Request
+from wakeon.messages.settings import DAY
 from wakeon.messages.subscription import GroupRule, Member, Subscription, Target
 from wakeon.messages.text import one_line
 from wakeon.messages.validation import parse
@@ -148,8 +149,9 @@ class Registrar:
 
     def _timeout(self, request: Request) -> float:
         limits = self._runtime.settings.limits
-        if (request.timeout_seconds or 0) > limits.max_timeout_seconds:
-            raise RequestRefused(f"`timeoutSeconds` is at most {limits.max_timeout_seconds:.0f}.")
+        if (request.timeout_seconds or 0) > (longest := limits.max_timeout_seconds):
+            days = f" ({longest / DAY:g} days)" if longest > DAY else ""
+            raise RequestRefused(f"`timeoutSeconds` is at most {longest:.0f}{days}.")
         default = min(limits.default_timeout_seconds, limits.max_timeout_seconds)
         return request.timeout_seconds or default
 

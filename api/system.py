@@ -10,13 +10,14 @@ from typing import Any, Self
 from wakeon import tools
 from wakeon.actors.clock import Clock
 from wakeon.actors.delivery import Idle
+from wakeon.actors.freshness import is_held_back, refreshed
 from wakeon.actors.providers import Providers
 from wakeon.actors.runtime import DELIVERY, SUPERVISOR, Runtime
 from wakeon.actors.transitions import Revisit, apply
 from wakeon.adapters.catalog import Catalog
 from wakeon.adapters.contract import AnyAdapter
 from wakeon.adapters.shell_run.records import Tasks
-from wakeon.adapters.shell_run.runner import Runner
+from wakeon.adapters.shell_run.runner import Runner, as_text
 from wakeon.adapters.signal import SignalAdapter
 from wakeon.host import Host
 from wakeon.link import Link
@@ -86,13 +87,22 @@ class WaitSystem:
         providers.adapter("shell_run", "shell_run")
         self._tree, self._owner_pid = Tree(runtime, providers, database), os.getpid()
         self._registrar = Registrar(self._tree, self._policy)
+        self._closing = asyncio.Lock()
 
     async def close(self, drain_seconds: float = 5) -> None:
         """Give offers in flight time to finish, and stop. Every wait stays in the store."""
-        tree, self._tree = self._tree, None
-        self._link.release_followers()
-        if tree is not None and os.getpid() == self._owner_pid:
-            await tree.stop(drain_seconds)
+        if os.getpid() != self._owner_pid:
+            return
+        async with self._closing:
+            if (tree := self._tree) is None:
+                return
+            try:
+                # Calls still work meanwhile, because an `admit` may need them to finish.
+                await tree.drain(drain_seconds)
+            finally:
+                self._tree = None
+                self._link.release_followers()
+                await tree.stop()
 
     # Waiting
 
@@ -105,7 +115,7 @@ class WaitSystem:
 
     async def run(
         self,
-        command: Sequence[str],
+        command: Sequence[str | os.PathLike[str]],
         caller: Caller,
         *,
         cwd: str | os.PathLike[str] | None = None,
@@ -121,25 +131,32 @@ class WaitSystem:
         nothing.
         """
         self._running()
-        if isinstance(command, str) or not command or any("\0" in each for each in command):
+        arguments = [] if isinstance(command, str) else [os.fspath(each) for each in command]
+        if not arguments or any("\0" in each for each in arguments):
             raise RequestRefused('A command is a list of arguments, such as ["pytest", "-q"].')
         if cwd is not None and not Path(cwd).is_dir():
             raise RequestRefused(f"The folder {one_line(str(cwd))} does not exist.")
-        if key is not None and (earlier := await self._registrar.find(caller, key)):
-            return receipt(earlier[0], created=False)
+        if earlier := await self._earlier_run(arguments, caller, key):
+            return earlier
         launch = Runner(self.path).launch(
-            command, caller.session_id, cwd=cwd, env=env, kill_after=kill_after
+            arguments, caller.session_id, cwd=cwd, env=env, kill_after=kill_after
         )
-        with ExitStack() as launching:
-            request = {
-                "source": "shell_run",
-                "resource": {"taskRef": launching.enter_context(launch).ref},
-                "condition": {"type": "terminal"},
-                "timeoutSeconds": timeout_seconds,
-                "reason": reason,
-            }
-            registered = await self.register(request, caller, key=key)
-            await asyncio.to_thread(launching.pop_all().close)
+        try:
+            with ExitStack() as launching:
+                request = {
+                    "source": "shell_run",
+                    "resource": {"taskRef": launching.enter_context(launch).ref},
+                    "condition": {"type": "terminal"},
+                    "timeoutSeconds": timeout_seconds,
+                    "reason": reason,
+                }
+                registered = await self.register(request, caller, key=key)
+                await asyncio.to_thread(launching.pop_all().close)
+        except RequestRefused:
+            # A racing call with the same key may have come first.
+            if earlier := await self._earlier_run(arguments, caller, key):
+                return earlier
+            raise
         return registered
 
     async def signal(self, name: str, payload: Any = None, *, key: str | None = None) -> bool:
@@ -178,9 +195,8 @@ class WaitSystem:
 
         None if there is no result yet, or if the wake was claimed or taken first.
         """
-        view, runtime = await self.show(subscription_id, caller), self._runtime()
-        taken = await self._move_wake(view, wakes.mark_read, runtime.clock.now())
-        return (await self.show(view.subscription_id)).wake if taken else None
+        wake = await self._collectable(view := await self.show(subscription_id, caller))
+        return wake if wake and await self._take(view) else None
 
     async def redeliver(self, subscription_id: str, caller: Caller | None = None) -> WaitView:
         """Offer an `uncertain` wake again. Only a person can know that its Turn never ran."""
@@ -230,7 +246,10 @@ class WaitSystem:
             found = await self._runtime().query(queries.find, wanted, session_id)
         if len(found) != 1:
             problem = "Several waits end in" if found else "There is no wait"
-            raise UnknownWait(f"{problem} `{one_line(subscription_id, 60)}`.")
+            hint = f" Give at least its last {_SHORTEST_ID} characters." * (
+                len(wanted) < _SHORTEST_ID
+            )
+            raise UnknownWait(f"{problem} `{one_line(subscription_id, 60)}`.{hint}")
         return found[0]
 
     async def find(self, key: str, caller: Caller) -> WaitView | None:
@@ -306,6 +325,20 @@ class WaitSystem:
         if self._tree is not None and self._tree.ledger.is_recovering:
             self._tree.runtime.tell(SUPERVISOR, Hurry(connection, key))
 
+    async def _earlier_run(
+        self, arguments: list[str], caller: Caller, key: str | None
+    ) -> Registered | None:
+        if key is None or (earlier := await self._registrar.find(caller, key)) is None:
+            return None
+        state = earlier[0]
+        task = None
+        if state.source == "shell_run":
+            task = Runner(self.path).find(state.members[0].target.resource_id)
+        # Another command's result must not pass for this one's.
+        if task is None or ((ran := task.record()) and ran["command"] != as_text(arguments)):
+            raise RequestRefused(f"This key belongs to a different request ({state.title}).")
+        return receipt(state, created=False)
+
     async def _apply(
         self, subscription_id: str, caller: Caller | None, message: lifecycle.Message
     ) -> Subscription:
@@ -313,6 +346,19 @@ class WaitSystem:
         if state := await apply(self._runtime(), "api", view.subscription_id, message):
             return state
         raise UnknownWait(f"The wait `{view.subscription_id}` was deleted.")
+
+    async def _collectable(self, view: WaitView) -> Wake | None:
+        """An undelivered wake, checked again if it was held back."""
+        tree = self._running()
+        if view.wake is None or view.delivery not in ("pending", "claimed", "uncertain"):
+            return None
+        if is_held_back(view.wake, tree.runtime.clock.now()):
+            return await refreshed(tree.runtime, tree.providers, view.wake)
+        return view.wake
+
+    async def _take(self, view: WaitView) -> bool:
+        """Do this last: the result then exists only in the caller's answer."""
+        return await self._move_wake(view, wakes.mark_read, self._clock.now())
 
     async def _move_wake(self, view: WaitView, move: Any, *args: Any) -> bool:
         runtime = self._runtime()

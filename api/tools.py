@@ -1,6 +1,8 @@
 """`WaitForEvent` and its companions, in no model vendor's format."""
 
+import asyncio
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from wakeon.adapters.catalog import Catalog
@@ -117,10 +119,14 @@ async def _wait(
 async def _list(waits: "WaitSystem", caller: Caller) -> ToolResult:
     views = await waits.list_waits(caller.session_id, limit=_MAX_LISTED + 1)
     results, rows = [], []
-    for view in views[:_MAX_LISTED]:
-        if view.wake and (wake := await waits.collect(view.subscription_id, caller)):
-            results.append(describe(wake))
-            continue
+    listed = views[:_MAX_LISTED]
+    due = await asyncio.gather(*map(waits._collectable, listed))
+    for view, wake in zip(listed, due, strict=True):
+        # Results that were taken already exist only in this answer, so it must be given.
+        with suppress(WakeonError):
+            if wake and await waits._take(view):
+                results.append(describe(wake))
+                continue
         row = {"subscriptionId": view.subscription_id, "waitingFor": view.title}
         if view.is_open:
             deadline = f"{view.deadline:%Y-%m-%d %H:%M} UTC"

@@ -26,8 +26,20 @@ _PIPE_WIDTH = 200
 _MAX_DETAIL_ROWS = 30
 
 
+class _Console(Console):
+    def show_cursor(self, show: bool = True) -> bool:
+        """Never hide it: SIGTERM or Ctrl-Z would leave the terminal without one."""
+        return False
+
+    def on_broken_pipe(self) -> None:
+        # rich would exit with 1, which reads as a failed verdict.
+        self.quiet = True
+        if not self.stderr:
+            raise BrokenPipeError
+
+
 def console(*, stderr: bool = False) -> Console:
-    made = Console(stderr=stderr, highlight=False, markup=False, emoji=False)
+    made = _Console(stderr=stderr, highlight=False, markup=False, emoji=False)
     if not made.is_terminal:
         made.width = _PIPE_WIDTH
     return made

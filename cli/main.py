@@ -1,6 +1,7 @@
 """The entry point. Each module in `commands/` is a command, and is imported only when needed."""
 
 import importlib
+import io
 import os
 import sys
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Any
 import click
 
 from wakeon import __version__
+from wakeon.cli.words import remark
 from wakeon.messages.errors import WakeonError
 from wakeon.messages.text import inert
 
@@ -57,17 +59,40 @@ class Commands(click.Group):
                     formatter.write_dl(rows)
 
     def invoke(self, ctx: click.Context) -> Any:
+        _prepare_streams()
         try:
             return super().invoke(ctx)
         except WakeonError as error:
-            click.echo(f"Error: {inert(str(error))}", err=True)
+            remark(f"Error: {error}")
             ctx.exit(2 if error.code in _REFUSALS else 4)
         except KeyboardInterrupt:
             ctx.exit(130)
+        # Left alone, these would exit with 1, which reads as a failed verdict.
         except BrokenPipeError:
-            # Not 1, which would read as a failed verdict.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             ctx.exit(141)
+        except OSError as error:
+            where = f"{error.filename}: " if error.filename else ""
+            remark(f"Error: {where}{error.strerror or error}.")
+            ctx.exit(4)
+        finally:
+            _drop_unwritable_output()
+
+
+def _prepare_streams() -> None:
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:  # It was closed.
+            setattr(sys, name, Path(os.devnull).open(mode))  # noqa: SIM115
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
+
+
+def _drop_unwritable_output() -> None:
+    """Python would try it again on leaving, and then change the exit code to 120."""
+    for stream in (sys.stdout, sys.stderr):
+        try:
+            stream.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})

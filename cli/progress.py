@@ -4,10 +4,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-import click
-
-from wakeon.cli.words import Json, next_look, seconds_until, span
-from wakeon.messages.text import inert
+from wakeon.cli.words import Json, next_look, remark, seconds_until, span
 
 Progress = Callable[[Json], None]
 
@@ -49,11 +46,11 @@ def _lines() -> Progress:
     def say(view: Json) -> None:
         nonlocal last
         if (line := _headline(view)) != last:
-            click.echo(inert(line), err=True)
+            remark(line)
             last = line
         for note in view["notes"]:
             if note not in said:
-                click.echo(f"  {inert(note)}", err=True)
+                remark(f"  {note}")
                 said.add(note)
 
     return say

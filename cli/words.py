@@ -2,16 +2,25 @@
 
 import json
 import time
+from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
 import click
+
+from wakeon.messages.text import inert
 
 Json = dict[str, Any]
 
 
 def print_json(data: Any) -> None:
     click.echo(json.dumps(data))
+
+
+def remark(text: str) -> None:
+    """A line on standard error. Nothing depends on anyone reading it."""
+    with suppress(OSError):
+        click.echo(inert(text), err=True)
 
 
 def short_id(subscription_id: str) -> str:

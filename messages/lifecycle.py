@@ -126,6 +126,12 @@ def is_observed(state: Subscription, member: Member, now: float) -> bool:
     return state.status == "active" or (state.status == "paused" and now >= member.target.deadline)
 
 
+def turn_id(subscription_id: str) -> str:
+    """The id of the Turn that this subscription's wake leads."""
+    digest = hashlib.blake2b(subscription_id.encode(), digest_size=16).digest()
+    return str(uuid.UUID(bytes=digest, version=4))
+
+
 def _after_news(
     state: Subscription, news: Observed | Unobserved | Fail, now: float, settings: Settings
 ) -> Transition:
@@ -196,12 +202,11 @@ def _wake(state: Subscription, result: Result) -> Wake:
     target = state.members[0].target if state.members and state.rule is None else None
     answered = result.outcome in ("satisfied", "invalidated")
     # Both ids derive from the subscription's, so a restored backup cannot mint a second pair.
-    digest = hashlib.blake2b(state.id.encode(), digest_size=16).digest()
     return Wake(
         id=f"wake_{state.id}",
         subscription_id=state.id,
         session_id=state.caller.session_id,
-        turn_id=str(uuid.UUID(bytes=digest, version=4)),
+        turn_id=turn_id(state.id),
         mode=state.caller.mode,
         outcome=result.outcome,
         verdict=result.verdict,

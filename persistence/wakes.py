@@ -37,6 +37,17 @@ def undelivered(db: Connection) -> list[tuple[str, str]]:
     ).fetchall()
 
 
+def claimed_for_turn(db: Connection, session_id: str, turn_id: str) -> list[Wake]:
+    """The wakes of one offer whose fate is unknown, oldest first."""
+    rows = db.execute(
+        """SELECT payload FROM wakes WHERE session_id = ? AND settled_at IS NULL
+        AND delivery = 'claimed' AND instr(payload, ?) ORDER BY rowid""",
+        (session_id, turn_id),
+    )
+    found = [Wake.model_validate_json(payload) for (payload,) in rows]
+    return [wake for wake in found if wake.turn_id == turn_id]
+
+
 def claim(db: Connection, wakes: Sequence[Wake], origin: Delivery = "pending") -> list[Wake]:
     """Fix the bytes to offer. Returns the wakes that no cancel or reader has taken first."""
     return [

@@ -42,27 +42,28 @@ class Tree:
                 return status
         return snapshot(self.runtime, self.ledger)
 
-    async def stop(self, drain_seconds: float) -> None:
-        """Let offers in flight finish, then stop. No wait is cancelled; the store closes last."""
+    async def drain(self, seconds: float) -> None:
+        """Start no new offer, and let those in flight finish."""
+        if isinstance(delivery := self.runtime.services.get(DELIVERY), DeliveryActor):
+            with suppress(TimeoutError):
+                async with asyncio.timeout(seconds):
+                    await delivery.drain()
+
+    async def stop(self) -> None:
+        """No wait is cancelled, and the store closes last."""
         runtime = self.runtime
+        runtime.on_crash = lambda actor, error: None
+        runtime.clock.cancel(self._restart)
+        self._hangs.stop()
+        self._stop_actors()
         try:
-            if isinstance(delivery := runtime.services.get(DELIVERY), DeliveryActor):
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(drain_seconds):
-                        await delivery.drain()
+            if tasks := [each for each in runtime.tasks if each is not asyncio.current_task()]:
+                for task in tasks:
+                    task.cancel()
+                await asyncio.wait(tasks, timeout=_CANCEL_SECONDS)
+            await self.providers.close()
         finally:
-            runtime.on_crash = lambda actor, error: None
-            runtime.clock.cancel(self._restart)
-            self._hangs.stop()
-            self._stop_actors()
-            try:
-                if tasks := [each for each in runtime.tasks if each is not asyncio.current_task()]:
-                    for task in tasks:
-                        task.cancel()
-                    await asyncio.wait(tasks, timeout=_CANCEL_SECONDS)
-                await self.providers.close()
-            finally:
-                await self._database.close()
+            await self._database.close()
 
     def _start_supervisor(self, _argument: None) -> None:
         runtime = self.runtime

@@ -84,6 +84,8 @@ class ShellRunAdapter(Adapter[Command, Terminal, ShellRunConnection]):
             if task := self._runner.find(key):
                 # A few small local files: quicker than a hand-over to a thread.
                 fields = task.record()
+                # A result that is seen long after the exit still needs its log.
+                task.keep()
                 return None if fields is None else TaskRecord.model_validate(fields)
             tasks = self.context.settings.tasks
             return None if tasks is None else await tasks.get(key)

@@ -9,6 +9,7 @@
 The terminal's `wakeon run` imports this module, so it uses the standard library alone.
 """
 
+import fcntl
 import json
 import os
 import re
@@ -84,6 +85,11 @@ class Task:
             ending = {"status": "orphaned"}
         return {**started, **ending, "logPath": str(self.log_path), "outputTail": self._tail()}
 
+    def keep(self) -> None:
+        """Count its age from now."""
+        with suppress(OSError):
+            os.utime(self.folder)
+
     def _tail(self) -> str:
         try:
             with self.log_path.open("rb") as log:
@@ -127,7 +133,9 @@ class Runner:
                     pipes = []
                     for name in ("alive", "control"):
                         os.mkfifo(task.folder / name, 0o600)
-                        pipes.append(os.open(task.folder / name, os.O_RDWR))
+                        with (task.folder / name).open("r+b", buffering=0) as pipe:
+                            # Above the standard streams, even if this process has closed its own.
+                            pipes.append(fcntl.fcntl(pipe, fcntl.F_DUPFD_CLOEXEC, 3))
                         opened.callback(os.close, pipes[-1])
                     log = opened.enter_context(task.log_path.open("ab"))
                     _describe(task, command, session_id)
@@ -173,9 +181,12 @@ def _explained(attempt: str) -> Iterator[None]:
         raise Unavailable(f"{attempt}: {error.strerror}.") from error
 
 
+def as_text(command: Sequence[str]) -> str:
+    return os.fsencode(shlex.join(command)).decode(errors="replace")[:2_000]
+
+
 def _describe(task: Task, command: Sequence[str], session_id: str) -> None:
-    shown = os.fsencode(shlex.join(command)).decode(errors="replace")
     with (task.folder / "task.json").open("w", encoding="utf-8") as file:
-        json.dump({"sessionId": session_id, "command": shown[:2_000]}, file)
+        json.dump({"sessionId": session_id, "command": as_text(command)}, file)
         file.flush()
         os.fsync(file.fileno())

@@ -53,6 +53,7 @@ class Client:
         self._timeout = timeout
         self._socket: socket.socket | None = None
         self._calls = 0
+        self._was_greeted = False
 
     def __enter__(self) -> Self:
         return self
@@ -113,9 +114,17 @@ class Client:
                     f"The daemon is wakeon {hello['version']}, which {__version__} cannot talk "
                     "to. Upgrade this installation."
                 )
-        except BaseException:
+        except BaseException as error:
+            # The daemon keeps its old settings, so a later mistake need not end work under way.
+            if (
+                self._was_greeted
+                and isinstance(error, DaemonError)
+                and error.code == "bad_settings"
+            ):
+                return
             self.close()
             raise
+        self._was_greeted = True
 
     def _start_daemon(self) -> None:
         try:

@@ -56,6 +56,7 @@ class Daemon:
         self._reopening = asyncio.Lock()
         self._listener: asyncio.Server | None = None
         self._is_closing = False
+        self._failure: str | None = None
         self._done = asyncio.Event()
 
     async def run(self, on_ready: Callable[[], None]) -> None:
@@ -75,6 +76,8 @@ class Daemon:
             await self.stop()
             for peer in list(self._peers):
                 peer.close()
+        if self._failure is not None:
+            raise Unavailable(self._failure)
 
     async def stop(self) -> None:
         """Return once the store is free for another daemon."""
@@ -193,6 +196,11 @@ class Daemon:
         busy_at, visits = loop.time(), self._visits
         while not self._done.is_set():
             await asyncio.sleep(min(_UPKEEP_SECONDS, self.config.daemon.idle_seconds / 2))
+            with suppress(Unavailable):
+                if (status := await self.waits.status()).health == "failed":
+                    # Staying would refuse every call, and keep a working daemon from starting.
+                    self._failure = status.problem
+                    self._done.set()
             if not self.home.store.exists():
                 self._listener = None
                 self._done.set()

@@ -112,7 +112,9 @@ def test_list_and_status_say_what_is_going_on(terminal):
 
 
 def test_a_terminal_gets_live_progress(terminal):
-    assert "no signal yet" in on_a_screen(terminal, "on", "live", columns=80, until="left")
+    seen = on_a_screen(terminal, "on", "live", columns=80, until="left")
+    assert "no signal yet" in seen
+    assert "\x1b[?25l" not in seen  # A kill would leave the cursor hidden.
 
 
 @pytest.mark.parametrize(
@@ -122,6 +124,8 @@ def test_a_terminal_gets_live_progress(terminal):
         (["wait", "-"], '{"source": "signal",}', "line 1 column 2"),
         (["wait", "-"], json.dumps(on(source="signl")), "Did you mean `signal`?"),
         (["on", "x", "--timeout", "soon"], "", "90s, 30m"),
+        (["on", "x", "--timeout", "100d"], "", "(90 days)"),
+        (["show", "abc"], "", "at least its last 4 characters"),
         (["attach", "ffffffff"], "", "There is no wait `ffffffff`"),
     ],
 )

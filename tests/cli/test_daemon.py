@@ -1,3 +1,4 @@
+import asyncio
 import json
 import re
 import socket
@@ -13,6 +14,8 @@ from tests.core.common import on
 from wakeon import Unavailable
 from wakeon.hosts.daemon import client as client_module
 from wakeon.hosts.daemon.client import Client
+from wakeon.hosts.daemon.server import Daemon
+from wakeon.testing import Faults
 
 
 class Wire:
@@ -73,6 +76,19 @@ def test_it_leaves_only_when_it_has_nothing_to_do(terminal):
     with Client(terminal.home) as client:
         view = client.call("show", subscriptionId=wait["subscriptionId"])
         assert (view["status"], view["delivery"]) == ("expired", "admitted")
+
+
+async def test_a_daemon_that_gave_up_makes_way_for_a_new_one(terminal, monkeypatch):
+    monkeypatch.setattr("wakeon.supervisor.tree.MAX_SUPERVISOR_CRASHES", 1)
+    terminal.configure("[daemon]\nidle_seconds = 0.1\n")
+    daemon, ready = Daemon(terminal.home, leaves_when_idle=False), asyncio.Event()
+    serving = asyncio.create_task(daemon.run(ready.set))
+    await ready.wait()
+    Faults(daemon.waits).crash("supervisor", "receive")
+    assert (await daemon.waits.status()).health == "failed"
+    with pytest.raises(Unavailable, match="gave up"):
+        await asyncio.wait_for(serving, 10)
+    assert not terminal.home.socket.exists()
 
 
 def test_a_mistake_in_the_config_is_named_and_an_edit_takes_effect(terminal):
