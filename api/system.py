@@ -3,7 +3,7 @@
 import asyncio
 import os
 from collections.abc import AsyncGenerator, Iterable, Mapping, Sequence
-from contextlib import ExitStack, aclosing
+from contextlib import aclosing
 from pathlib import Path
 from typing import Any, Self
 
@@ -17,7 +17,7 @@ from wakeon.actors.transitions import Revisit, apply
 from wakeon.adapters.catalog import Catalog
 from wakeon.adapters.contract import AnyAdapter
 from wakeon.adapters.shell_run.records import Tasks
-from wakeon.adapters.shell_run.runner import Runner, as_text
+from wakeon.adapters.shell_run.runner import Runner
 from wakeon.adapters.signal import SignalAdapter
 from wakeon.host import Host
 from wakeon.link import Link
@@ -33,7 +33,8 @@ from wakeon.messages.wake import Wake
 from wakeon.persistence import queries, sessions, wakes
 from wakeon.persistence.database import Database
 from wakeon.policy import Policy
-from wakeon.registration import Registrar, receipt
+from wakeon.registration import Registrar
+from wakeon.running import start_command
 from wakeon.supervisor.supervisor import Hurry
 from wakeon.supervisor.tree import Tree
 
@@ -131,33 +132,10 @@ class WaitSystem:
         nothing.
         """
         self._running()
-        arguments = [] if isinstance(command, str) else [os.fspath(each) for each in command]
-        if not arguments or any("\0" in each for each in arguments):
-            raise RequestRefused('A command is a list of arguments, such as ["pytest", "-q"].')
-        if cwd is not None and not Path(cwd).is_dir():
-            raise RequestRefused(f"The folder {one_line(str(cwd))} does not exist.")
-        if earlier := await self._earlier_run(arguments, caller, key):
-            return earlier
-        launch = Runner(self.path).launch(
-            arguments, caller.session_id, cwd=cwd, env=env, kill_after=kill_after
-        )
-        try:
-            with ExitStack() as launching:
-                request = {
-                    "source": "shell_run",
-                    "resource": {"taskRef": launching.enter_context(launch).ref},
-                    "condition": {"type": "terminal"},
-                    "timeoutSeconds": timeout_seconds,
-                    "reason": reason,
-                }
-                registered = await self.register(request, caller, key=key)
-                await asyncio.to_thread(launching.pop_all().close)
-        except RequestRefused:
-            # A racing call with the same key may have come first.
-            if earlier := await self._earlier_run(arguments, caller, key):
-                return earlier
-            raise
-        return registered
+        wait = {"timeoutSeconds": timeout_seconds, "reason": reason}
+        launch = {"cwd": cwd, "env": env, "kill_after": kill_after}
+        runner = Runner(self.path)
+        return await start_command(self._registrar, runner, command, caller, key, wait, **launch)
 
     async def signal(self, name: str, payload: Any = None, *, key: str | None = None) -> bool:
         """Satisfy the waits on `name` that were registered before. False if `key` was used."""
@@ -246,9 +224,8 @@ class WaitSystem:
             found = await self._runtime().query(queries.find, wanted, session_id)
         if len(found) != 1:
             problem = "Several waits end in" if found else "There is no wait"
-            hint = f" Give at least its last {_SHORTEST_ID} characters." * (
-                len(wanted) < _SHORTEST_ID
-            )
+            is_short = len(wanted) < _SHORTEST_ID
+            hint = f" Give at least its last {_SHORTEST_ID} characters." if is_short else ""
             raise UnknownWait(f"{problem} `{one_line(subscription_id, 60)}`.{hint}")
         return found[0]
 
@@ -324,20 +301,6 @@ class WaitSystem:
     def _hurry(self, connection: str, key: str) -> None:
         if self._tree is not None and self._tree.ledger.is_recovering:
             self._tree.runtime.tell(SUPERVISOR, Hurry(connection, key))
-
-    async def _earlier_run(
-        self, arguments: list[str], caller: Caller, key: str | None
-    ) -> Registered | None:
-        if key is None or (earlier := await self._registrar.find(caller, key)) is None:
-            return None
-        state = earlier[0]
-        task = None
-        if state.source == "shell_run":
-            task = Runner(self.path).find(state.members[0].target.resource_id)
-        # Another command's result must not pass for this one's.
-        if task is None or ((ran := task.record()) and ran["command"] != as_text(arguments)):
-            raise RequestRefused(f"This key belongs to a different request ({state.title}).")
-        return receipt(state, created=False)
 
     async def _apply(
         self, subscription_id: str, caller: Caller | None, message: lifecycle.Message

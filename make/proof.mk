@@ -1,4 +1,4 @@
-# The long runs behind docs/evidence.md. Pass options as in `make storm STORM='--rounds 1'`.
+# The long runs behind docs/guarantees.md. Pass options as in `make storm STORM='--rounds 1'`.
 .PHONY: storm soak fuzz
 
 storm: install

@@ -163,14 +163,15 @@ class AgentHost:
             await asyncio.to_thread(self.ledger.update, name, waiting=False, worktrees={})
             return False
 
-    async def take(self, wake: Wake) -> None:
+    async def take(self, wake: Wake) -> Wake:
         """The Session reads this result in a tool call, so the wake must start no Turn."""
         name = wake.session_id
-        if await self.waits.collect(wake.subscription_id):
-            return
+        if collected := await self.waits.collect(wake.subscription_id):
+            return collected
         # It is claimed by an offer. That one or the next finds it here, and is admitted.
         await self.edit(name, lambda record: record["read"].append(wake.id))
         await self.waits.session_idle(name)
+        return wake
 
     async def tidy(self) -> None:
         """Forget the Sessions that have had nothing to wait for in a long time."""

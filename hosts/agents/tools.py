@@ -141,16 +141,17 @@ async def _await(host: AgentHost, arguments: AwaitArguments, caller: Caller) -> 
         async with asyncio.timeout(min(arguments.seconds, MAX_BLOCKING_SECONDS)):
             await waits.result(wanted, caller)
     view = await waits.show(wanted, caller)
-    if view.wake and caller.host != NAME:
-        await waits.collect(wanted, caller)
-    elif view.wake and view.delivery in ("pending", "claimed") and _is_heard(host, caller):
-        await host.take(view.wake)
+    wake = view.wake
+    if wake and caller.host != NAME:
+        wake = await waits.collect(wanted, caller) or wake
+    elif wake and view.delivery in ("pending", "claimed") and _is_heard(host, caller):
+        wake = await host.take(wake)
     if view.is_open:
         seen = fenced({"lastSeen": view.last_seen} | ({"error": view.error} if view.error else {}))
         return ToolResult(text=f"Not yet. Call {AWAIT} again to go on waiting.\n{seen}")
-    if view.wake is None or view.status == "cancelled":
+    if wake is None or view.status == "cancelled":
         return ToolResult(text="That wait was cancelled.")
-    return ToolResult(text=describe(view.wake))
+    return ToolResult(text=describe(wake))
 
 
 def _is_heard(host: AgentHost, caller: Caller) -> bool:

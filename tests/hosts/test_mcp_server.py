@@ -10,9 +10,15 @@ from mcp import Client as McpClient
 from mcp import StdioServerParameters
 
 from tests.cli.harness import Terminal
+from tests.core.common import S1, start
 from tests.hosts.test_agent_gate import request, wait_id
+from wakeon.hosts.agents import tools
+from wakeon.hosts.agents.host import AgentHost
+from wakeon.hosts.agents.ledger import Ledger
 from wakeon.hosts.agents.mcp_server import Tools, server_of
+from wakeon.hosts.agents.settings import AgentSettings
 from wakeon.hosts.daemon.client import Client, DaemonError
+from wakeon.testing import advance
 
 
 @pytest.fixture(scope="module")
@@ -106,3 +112,16 @@ def test_the_daemon_keeps_a_caller_from_another_sessions_wait(rig, method):
     wait = rig.daemon.call("register", request=request("never"), caller=owner)["subscriptionId"]
     with pytest.raises(DaemonError, match="There is no wait"):
         rig.daemon.call(method, subscriptionId=wait, caller={"sessionId": "other"})
+
+
+async def test_an_awaited_result_that_was_held_says_when_it_is_stale(
+    waits, host, provider, tmp_path
+):
+    agents = AgentHost(Ledger(tmp_path), AgentSettings, {})
+    agents.waits, host.busy = waits, {"s1"}
+    wait = {"subscriptionId": await start(waits, provider.request())}
+    provider.finish()
+    await advance(waits, 600)
+    provider.invalidate()
+    asked = tools.Call(name="AwaitResult", arguments=wait, caller=S1, key="call-1")
+    assert "may be out of date" in (await tools.call(agents, asked)).text
