@@ -6,6 +6,7 @@ The store is the truth. What is kept here only says which wakes to try, and when
 import asyncio
 from collections.abc import Iterator
 from itertools import islice
+from typing import NamedTuple
 
 from wakeon.actors.base import LoopActor
 from wakeon.actors.clock import Timer
@@ -15,7 +16,6 @@ from wakeon.actors.providers import Providers
 from wakeon.actors.runtime import CHUNK, DELIVERY, STORE_RETRY_SECONDS, Runtime
 from wakeon.actors.transitions import Revisit
 from wakeon.messages import backoff
-from wakeon.messages.base import record
 from wakeon.messages.errors import StoreUnavailable, WakeonError
 from wakeon.messages.lifecycle import Deliver, turn_id
 from wakeon.messages.text import one_line
@@ -27,20 +27,17 @@ FIRST_RETRY_SECONDS, LAST_RETRY_SECONDS = 1, 300
 _UNKNOWN_FATE = "it may have started a Turn, and this Host cannot tell; redeliver it if not"
 
 
-@record
-class Idle:
+class Idle(NamedTuple):
     """The Session can take a Turn now. With no id, every Session can."""
 
     session_id: str | None
 
 
-@record
-class Retry:
+class Retry(NamedTuple):
     subscription_id: str
     session_id: str
 
 
-@record
 class Recover:
     """Take on every undelivered wake in the store."""
 

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from wakeon.actors import quota
 from wakeon.actors.base import LoopActor
@@ -13,12 +13,10 @@ from wakeon.actors.providers import Hinted, poller_address
 from wakeon.actors.runtime import CHUNK, Runtime
 from wakeon.actors.schedule import Demand, DueTimes, ReadQueue, Seat, Watched
 from wakeon.adapters.contract import AnyAdapter, AnyWatch, CouldNotLook, Throttled, Watch
-from wakeon.messages.base import record
 from wakeon.messages.subscription import Subscription
 
 
-@record
-class Interest:
+class Interest(NamedTuple):
     """Observe this member, as it now stands."""
 
     subscription: Subscription
@@ -27,8 +25,7 @@ class Interest:
     last_look: bool = False
 
 
-@record
-class Leave:
+class Leave(NamedTuple):
     key: str
     seat: Seat
 
@@ -41,13 +38,11 @@ class Recheck:
     done: asyncio.Future[Any]
 
 
-@record
 class Tick:
     """A poll is due, or a pause is over."""
 
 
-@record
-class Snapshot:
+class Snapshot(NamedTuple):
     """To a subscription: what a read returned, or a `CouldNotLook`, or a `Poison`."""
 
     position: int
@@ -56,8 +51,7 @@ class Snapshot:
     scheduled: bool
 
 
-@record
-class Poison:
+class Poison(NamedTuple):
     """Reading for this wait alone raised something that is not a `CouldNotLook`."""
 
     error: Exception

@@ -5,14 +5,14 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from wakeon.actors.log import warn
 from wakeon.actors.quota import SharedQuota
 from wakeon.actors.runtime import Runtime
 from wakeon.adapters.catalog import Catalog
 from wakeon.adapters.contract import AnyAdapter, AnyWatch, Context, CouldNotLook, Event, Watch
-from wakeon.messages.base import freeze, record, thaw
+from wakeon.messages.base import freeze, thaw
 from wakeon.messages.errors import RequestRefused
 from wakeon.messages.subscription import Subscription
 from wakeon.persistence import receipts
@@ -20,8 +20,7 @@ from wakeon.persistence import receipts
 _CLOSE_SECONDS = 5
 
 
-@record
-class Hinted:
+class Hinted(NamedTuple):
     """To a poller: these resources may have changed."""
 
     keys: tuple[str, ...]

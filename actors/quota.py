@@ -3,7 +3,7 @@
 import contextvars
 import math
 from dataclasses import replace
-from typing import NoReturn
+from typing import NamedTuple, NoReturn
 
 import pykka
 
@@ -11,7 +11,7 @@ from wakeon.actors.base import LoopActor
 from wakeon.actors.runtime import Runtime
 from wakeon.adapters.contract import CouldNotLook, Throttled
 from wakeon.messages import backoff
-from wakeon.messages.base import record, utc
+from wakeon.messages.base import utc
 from wakeon.messages.errors import StoreUnavailable
 from wakeon.messages.quota import Allowance, QuotaState, available_at, current
 from wakeon.persistence.quotas import load_quota, save_quota
@@ -22,23 +22,20 @@ urgent = contextvars.ContextVar("urgent", default=False)
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 60, 3_600
 
 
-@record
-class Spend:
+class Spend(NamedTuple):
     allowance: Allowance
     cost: float
     urgent: bool
 
 
-@record
-class Report:
+class Report(NamedTuple):
     allowance: Allowance
     remaining: float
     limit: float | None
     resets_at: float | None
 
 
-@record
-class Hold:
+class Hold(NamedTuple):
     allowance: Allowance
     reason: str
     seconds: float | None

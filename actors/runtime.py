@@ -10,7 +10,6 @@ from typing import Any, NamedTuple, Protocol, TypeVar, TypeVarTuple
 from wakeon.actors.base import LoopActor
 from wakeon.actors.clock import Clock
 from wakeon.adapters.contract import AnyWatch
-from wakeon.messages.base import record
 from wakeon.messages.errors import StoreUnavailable
 from wakeon.messages.settings import Settings
 from wakeon.messages.subscription import Subscription
@@ -56,23 +55,20 @@ class Operation(NamedTuple):
     done: asyncio.Future[Any]
 
 
-@record
-class Exited:
+class Exited(NamedTuple):
     """To the supervisor: an actor has crashed."""
 
     address: str
     cause: str
 
 
-@record
-class Adopt:
+class Adopt(NamedTuple):
     """To the supervisor: this state was committed, so make the actor match it."""
 
     subscription: Subscription
 
 
-@record
-class Reload:
+class Reload(NamedTuple):
     """To the supervisor: a commit may or may not have landed, so ask the store."""
 
     subscription_id: str

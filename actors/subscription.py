@@ -1,6 +1,6 @@
 """One actor per open subscription. It evaluates what its pollers read, and keeps its deadline."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from wakeon.actors.base import LoopActor
@@ -10,7 +10,6 @@ from wakeon.actors.providers import Providers, poller_address
 from wakeon.actors.runtime import STORE_RETRY_SECONDS, SUPERVISOR, Reload, Runtime
 from wakeon.actors.transitions import advance
 from wakeon.adapters.contract import AccessDenied, CouldNotLook
-from wakeon.messages.base import record
 from wakeon.messages.errors import StoreUnavailable
 from wakeon.messages.evaluation import Pending
 from wakeon.messages.lifecycle import Fail, GraceOver, Message, is_observed
@@ -22,7 +21,6 @@ GRACE_SECONDS = 30
 _LAST_LOOK_RETRY_SECONDS = 1
 
 
-@record
 class Look:
     """Ask the pollers for a look now: a deadline has come, or an earlier request may be lost."""
 
@@ -73,7 +71,7 @@ class SubscriptionActor(LoopActor):
         failed = isinstance(newer.value, CouldNotLook | Poison)
         if older.position != newer.position or failed != isinstance(older.value, CouldNotLook):
             return None
-        return replace(newer, scheduled=older.scheduled or newer.scheduled)
+        return newer._replace(scheduled=older.scheduled or newer.scheduled)
 
     async def receive(self, message: Snapshot | Look | Unobserved | Fail) -> None:
         news: tuple[Message, ...] = ()

@@ -1,14 +1,14 @@
 """Persist, then act: the one way in which a transition takes effect."""
 
+from typing import NamedTuple
+
 from wakeon.actors.runtime import DELIVERY, SUPERVISOR, Adopt, Reload, Runtime
-from wakeon.messages.base import record
 from wakeon.messages.lifecycle import Deliver, Message, Withdraw, transition
 from wakeon.messages.subscription import Subscription
 from wakeon.persistence import subscriptions
 
 
-@record
-class Revisit:
+class Revisit(NamedTuple):
     """To delivery: this subscription's wake changed, or may have, so ask the store."""
 
     subscription_id: str

@@ -6,7 +6,7 @@ Its handlers never wait for a child or for the store: whatever must, runs beside
 import asyncio
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from wakeon.actors.base import LoopActor
 from wakeon.actors.delivery import DeliveryActor, Recover
@@ -15,7 +15,6 @@ from wakeon.actors.runtime import CHUNK, DELIVERY, STORE, SUPERVISOR, Adopt, Exi
 from wakeon.actors.store import StoreActor
 from wakeon.actors.subscription import Look, SubscriptionActor
 from wakeon.actors.transitions import Revisit, apply
-from wakeon.messages.base import record
 from wakeon.messages.lifecycle import Crashed
 from wakeon.messages.subscription import Subscription
 from wakeon.messages.views import SystemStatus
@@ -28,13 +27,11 @@ from wakeon.supervisor.status import snapshot
 RECONCILE_SECONDS = 300
 
 
-@record
 class GetStatus:
     """Answered with a `SystemStatus`, even while children are stuck."""
 
 
-@record
-class Hurry:
+class Hurry(NamedTuple):
     """This resource has news. Respawn its waits ahead of the others."""
 
     connection: str
@@ -157,10 +154,9 @@ class Supervisor(LoopActor):
         await self._respawn(wanted)
 
     async def _respawn(self, ids: Sequence[str]) -> None:
-        for start in range(0, len(ids), 2 * CHUNK):
-            for state in await self._ask_store(
-                subscriptions.load_all, ids[start : start + 2 * CHUNK]
-            ):
+        # Small steps, since a wake that falls due meanwhile waits for one at each of its commits.
+        for start in range(0, len(ids), CHUNK):
+            for state in await self._ask_store(subscriptions.load_all, ids[start : start + CHUNK]):
                 if state.is_open:
                     self._adopt(state)
 
