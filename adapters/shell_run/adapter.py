@@ -129,7 +129,9 @@ class ShellRunAdapter(Adapter[Command, Terminal, ShellRunConnection]):
         return [f"polling only for {len(self._unwatched)} commands"] if self._unwatched else []
 
     async def prune(self, before: float) -> None:
-        await asyncio.to_thread(self._runner.prune, before)
+        # A Host that runs no commands is spared the thread.
+        if self._runner.folder.exists():
+            await asyncio.to_thread(self._runner.prune, before)
 
     async def forget_session(self, session_id: str) -> None:
         await asyncio.to_thread(self._runner.forget_session, session_id)
