@@ -7,7 +7,7 @@ GITHUB_ORACLES := $(addprefix $(GITHUB_TOOLS)/,gh/bin/gh api.github.com.json sch
 test-oracles: install github-oracles
 	$(BIN)/pytest -q tests/oracles
 
-# The subjects are cases, delay, quota and day.
+# The subjects are cases, delay and day.
 bench-github-%: install github-oracles
 	$(BIN)/python -m benchmarks.github_$* $(BENCH_OPTIONS)
 
