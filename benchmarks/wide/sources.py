@@ -156,7 +156,7 @@ async def tcp(folder: Path, count: int) -> AsyncIterator[Scene]:
         )
 
 
-@source("github", most=1_000)
+@source("github", most=100)
 async def github(folder: Path, count: int) -> AsyncIterator[Scene]:
     with GitHub() as fake:
         repo = fake.repo("acme/widgets")
