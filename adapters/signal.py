@@ -24,10 +24,9 @@ from wakeon.adapters.contract import (
     Watch,
 )
 from wakeon.messages.base import freeze, thaw, utc
-from wakeon.messages.validation import parse
+from wakeon.messages.validation import check_key, parse
 
 MAX_PAYLOAD_BYTES = 8_192
-MAX_KEY_LENGTH = 512
 
 _NOT_YET = Pending("no signal yet")
 
@@ -60,18 +59,18 @@ class SignalAdapter(Adapter[Signal, Received, Connection]):
 
     async def send(self, name: str, payload: Any, key: str | None) -> bool:
         name = parse(Signal, {"name": name}).name
-        if key is not None and not (0 < len(key) <= MAX_KEY_LENGTH and key.isprintable()):
-            raise RequestRefused(f"A key has 1 to {MAX_KEY_LENGTH} printable characters.")
+        if key is not None:
+            check_key(key)
         try:
             encoded = to_json(payload, inf_nan_mode="null")
-            data = thaw(encoded.decode()) if len(encoded) <= MAX_PAYLOAD_BYTES else None
+            if len(encoded) > MAX_PAYLOAD_BYTES:
+                raise RequestRefused(
+                    f"The payload has {len(encoded)} bytes of JSON, and the limit is "
+                    f"{MAX_PAYLOAD_BYTES}. Send a path or an id in its place."
+                )
+            data = thaw(encoded.decode())
         except ValueError:
             raise RequestRefused("A signal's payload must be JSON data.") from None
-        if len(encoded) > MAX_PAYLOAD_BYTES:
-            raise RequestRefused(
-                f"The payload has {len(encoded)} bytes of JSON, and the limit is "
-                f"{MAX_PAYLOAD_BYTES}. Send a path or an id in its place."
-            )
         # Time first keeps new rows together in the store's index.
         event_id = freeze([name, key]) if key else f"{time.time_ns():x}{secrets.token_hex(8)}"
         return await self.context.events.append(name, event_id, data)

@@ -28,7 +28,7 @@ from wakeon.messages.request import Caller, Request
 from wakeon.messages.settings import DAY
 from wakeon.messages.subscription import GroupRule, Member, Subscription, Target
 from wakeon.messages.text import one_line
-from wakeon.messages.validation import parse
+from wakeon.messages.validation import check_key, parse
 from wakeon.messages.views import Registered
 from wakeon.persistence import sessions, subscriptions
 from wakeon.policy import Allow, Ask, Policy
@@ -36,7 +36,6 @@ from wakeon.supervisor.tree import Tree
 
 MAX_REQUEST_BYTES = 256_000
 MAX_GROUP_MEMBERS = 32
-MAX_KEY_LENGTH = 512
 
 _HOST_ONLY = {"sessionid", "turnid", "goalid", "workspace", "mode", "userauthorized", "role"}
 
@@ -91,8 +90,7 @@ class Registrar:
         return _reply(*stored, fingerprint, created=stored[0] is new)
 
     async def find(self, caller: Caller, key: str) -> tuple[Subscription, str] | None:
-        if not 0 < len(key) <= MAX_KEY_LENGTH or not key.isprintable():
-            raise RequestRefused(f"A key has 1 to {MAX_KEY_LENGTH} printable characters.")
+        check_key(key)
         return await self._runtime.query(subscriptions.by_key, caller.session_id, key)
 
     async def _build(self, request: Request, caller: Caller) -> Subscription:

@@ -46,12 +46,7 @@ async def start_command(
     try:
         with ExitStack() as launching:
             launch = runner.launch(arguments, caller.session_id, **launch_options)
-            request = {
-                "source": "shell_run",
-                "resource": {"taskRef": launching.enter_context(launch).ref},
-                "condition": {"type": "terminal"},
-                **wait_fields,
-            }
+            request = launching.enter_context(launch).request(**wait_fields)
             registered = await registrar.register(request, caller, key)
             await asyncio.to_thread(launching.pop_all().close)
     except RequestRefused:

@@ -12,6 +12,7 @@ from wakeon.messages.text import one_line, shown
 
 M = TypeVar("M", bound=BaseModel)
 
+MAX_KEY_LENGTH = 512
 _MAX_PROBLEMS = 4
 
 
@@ -25,6 +26,11 @@ def parse(
         problems = sorted(invalid.errors(), key=lambda each: each["type"] != "extra_forbidden")
         sentences = (_explain(model, each, where) for each in problems[:_MAX_PROBLEMS])
         raise error(" ".join(sentences)) from None
+
+
+def check_key(key: str) -> None:
+    if not 0 < len(key) <= MAX_KEY_LENGTH or not key.isprintable():
+        raise RequestRefused(f"A key has 1 to {MAX_KEY_LENGTH} printable characters.")
 
 
 def suggest(given: object, valid: Iterable[str]) -> str:

@@ -37,6 +37,11 @@ class Task:
         self.ref = folder.name
         self.log_path = folder / "output.log"
 
+    def request(self, **fields: Any) -> dict[str, Any]:
+        """The request that waits for its end."""
+        resource, condition = {"taskRef": self.ref}, {"type": "terminal"}
+        return {"source": "shell_run", "resource": resource, "condition": condition, **fields}
+
     def open_alive(self) -> int:
         """A descriptor that becomes readable when the task's keeper is gone."""
         return os.open(self.folder / "alive", os.O_RDONLY | os.O_NONBLOCK)

@@ -26,11 +26,7 @@ def command(arguments: tuple[str, ...], kill_after: float | None, **given: Any) 
         client.home.prepare()
         runner = Runner(client.home.store)
         with runner.launch(arguments, waiting.TERMINAL, kill_after=kill_after) as task:
-            request = {
-                "source": "shell_run",
-                "resource": {"taskRef": task.ref},
-                "condition": {"type": "terminal"},
-            }
+            request = task.request()
             registered = waiting.register(client, request, options)
         if options.detach:
             return waiting.report_detached(registered, options)

@@ -34,7 +34,7 @@ def listen(gate: Gate, seconds: float) -> int:
     renew_at = time.time() + seconds * 0.8
     is_due = False
     while (record := ledger.read(gate.name)) and record["listener"] == pid and record["waiting"]:
-        is_ready = client.is_idle(record) and not seconds_until_ring(record)
+        is_ready = _is_ready(gate, record)
         is_old = time.time() >= renew_at
         if (is_due or is_old) and is_ready:
             if client is CODEX or not (is_due or _gate_holds(gate, record)):
@@ -54,6 +54,10 @@ def listen(gate: Gate, seconds: float) -> int:
     return 0
 
 
+def _is_ready(gate: Gate, record: Record) -> bool:
+    return gate.client.is_idle(record) and not seconds_until_ring(record)
+
+
 def _gate_holds(gate: Gate, record: Record) -> bool:
     """The daemon checks this for its own doorbells. Without a gate, one would start a Turn."""
     return not gate_problem(gate.client, gate.ledger, os.environ, record["workspace"])
@@ -61,7 +65,7 @@ def _gate_holds(gate: Gate, record: Record) -> bool:
 
 def _sleep_until_ready(gate: Gate) -> None:
     while (record := gate.ledger.read(gate.name)) and record["listener"] == os.getpid():
-        if gate.client.is_idle(record) and not seconds_until_ring(record):
+        if _is_ready(gate, record):
             return
         if not gate.client.is_open(record):
             raise SystemExit(0)

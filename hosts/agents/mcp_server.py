@@ -106,13 +106,7 @@ class Tools:
             raise RequestRefused("An argument cannot hold a NUL character.")
         runner = Runner(self._home.store)
         with runner.launch(run.command, caller["sessionId"], cwd=caller["workspace"]) as task:
-            request = {
-                "source": "shell_run",
-                "resource": {"taskRef": task.ref},
-                "condition": {"type": "terminal"},
-                "timeoutSeconds": run.timeout_seconds,
-                "reason": run.reason,
-            }
+            request = task.request(timeoutSeconds=run.timeout_seconds, reason=run.reason)
             result = self._ask("agentCallTool", name=WAIT, arguments=request, **context)
             if result["isError"]:
                 raise RequestRefused(result["text"])

@@ -222,7 +222,7 @@ class Daemon:
 def main(home: Home, *, leaves_when_idle: bool, on_ready: Callable[[], None]) -> None:
     umask = os.umask(0o077)
     logging.basicConfig(format="%(asctime)s %(message)s")
-    # At the default, a burst of wakes spends a quarter of its time in full collections.
+    # At the default, a burst of wakes spends a fifth of its time collecting garbage.
     gc.set_threshold(50_000)
     # Each blocked client holds a connection, and some systems allow only 256 by default.
     allowed, ceiling = resource.getrlimit(resource.RLIMIT_NOFILE)
